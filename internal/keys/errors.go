@@ -1,0 +1,43 @@
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"unicode/utf8"
+)
+
+var (
+	// ErrBadKey means that a key does not fit its filter's key type.
+	ErrBadKey = errors.New("bad key")
+	// ErrVersion means that a stored rule comes from a newer release.
+	ErrVersion = errors.New("key type written by a newer version")
+)
+
+// Error says which key does not fit its filter's key type, and why. It matches
+// ErrBadKey.
+type Error struct {
+	Index  int    // position in the batch, from 0; 0 for a single key
+	Key    string // the key, cut short and ending in "..." if long
+	Reason string // what is wrong with it
+}
+
+// Error gives the key and the reason. It leaves out Index, which callers turn
+// into a line or row number.
+func (e *Error) Error() string { return fmt.Sprintf("%v %q: %s", ErrBadKey, e.Key, e.Reason) }
+
+// Unwrap returns ErrBadKey.
+func (e *Error) Unwrap() error { return ErrBadKey }
+
+const maxShownKey = 80
+
+// badKey copies key, so that callers' keys never escape to the heap.
+func badKey(index int, key []byte, reason string) error {
+	if len(key) <= maxShownKey {
+		return &Error{Index: index, Key: string(key), Reason: reason}
+	}
+	end := maxShownKey
+	for end > maxShownKey-utf8.UTFMax && !utf8.RuneStart(key[end]) {
+		end--
+	}
+	return &Error{Index: index, Key: string(key[:end]) + "...", Reason: reason}
+}
