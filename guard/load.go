@@ -1,0 +1,108 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+)
+
+const scanBatchSize = 16384
+
+// Scan calls add, from one goroutine, with the key of every row, and stops at
+// the first error. It must see all rows committed before it was called: it
+// starts its own query, and not on a replica that lags.
+type Scan func(ctx context.Context, add func(key string) error) error
+
+// Loader replaces a filter's contents at commit, keeping every key added to the
+// filter since the Loader was made. filterstore's Store.Rebuild returns one.
+type Loader interface {
+	AddBatch(keys [][]byte) error
+	CommitContext(ctx context.Context) error
+}
+
+// loadRecorder is a Filter that remembers being loaded, for later runs and
+// other processes.
+type loadRecorder interface {
+	loaded() (bool, error)
+	recordLoaded() error
+}
+
+// Load adds the key of every row to the filter, and then calls MarkLoaded. It
+// takes nothing away, so other processes may insert meanwhile.
+func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
+	if err := scan.inBatches(ctx, func(keys [][]byte) error { return g.add(ctx, keys) }); err != nil {
+		return err
+	}
+	return g.MarkLoaded()
+}
+
+// Rebuild is like Load but replaces the filter's contents through loader, which
+// sheds the keys of deleted rows. Rows inserted through this Guard are kept
+// however their commits fall against the scan. If the scan fails, the filter is
+// unchanged. The caller closes loader.
+func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error {
+	if err := loader.AddBatch(g.inserts.beginRebuild()); err != nil {
+		return err
+	}
+	if err := scan.inBatches(ctx, loader.AddBatch); err != nil {
+		return err
+	}
+	if err := loader.CommitContext(ctx); err != nil {
+		return err
+	}
+	return g.MarkLoaded()
+}
+
+// MarkLoaded declares that the filter holds the key of every row, so that Get
+// starts to believe it. Call it for a filter that was loaded some other way.
+// A [Local] filter keeps the mark durably; any other needs it after each New.
+func (g *Guard[V]) MarkLoaded() error {
+	if filter, ok := g.filter.(loadRecorder); ok {
+		if err := filter.recordLoaded(); err != nil {
+			return fmt.Errorf("guard: marking the filter as loaded: %w", err)
+		}
+	}
+	g.loaded.Store(true)
+	return nil
+}
+
+func (g *Guard[V]) isLoaded() (bool, error) {
+	if g.loaded.Load() {
+		return true, nil
+	}
+	filter, ok := g.filter.(loadRecorder)
+	if !ok {
+		return false, nil
+	}
+	if loaded, err := filter.loaded(); err != nil || !loaded {
+		return false, err
+	}
+	g.loaded.Store(true)
+	return true, nil
+}
+
+// inBatches hands the scanned keys to flush. It fails if any key was dropped,
+// even when the scan itself swallows the error.
+func (scan Scan) inBatches(ctx context.Context, flush func(keys [][]byte) error) error {
+	var batch [][]byte
+	var failed error
+	drain := func() error {
+		if failed == nil {
+			failed = ctx.Err()
+		}
+		if failed == nil {
+			failed = flush(batch)
+		}
+		batch = batch[:0]
+		return failed
+	}
+	err := scan(ctx, func(key string) error {
+		if batch = append(batch, []byte(key)); len(batch) == scanBatchSize {
+			return drain()
+		}
+		return failed
+	})
+	if err != nil {
+		return err
+	}
+	return drain()
+}
