@@ -41,7 +41,7 @@ func golden(name string) []byte { return must(os.ReadFile("testdata/" + name + "
 func gzipped(data []byte) []byte {
 	var buf bytes.Buffer
 	w := gzip.NewWriter(&buf)
-	w.Write(data)
+	must(w.Write(data))
 	w.Close()
 	return buf.Bytes()
 }
@@ -277,7 +277,7 @@ func FuzzOpen(f *testing.F) {
 // BenchmarkLookup asks a half-full filter of 128 MiB for absent keys.
 func BenchmarkLookup(b *testing.B) {
 	words := make([]byte, 128<<20)
-	rand.NewChaCha8([32]byte{}).Read(words)
+	must(rand.NewChaCha8([32]byte{}).Read(words))
 	f := open(b, save(b, bitsAndBloomsFile(1<<30, 7, 1<<30, words)), "")
 	keys := make([][]byte, 1<<20)
 	for i := range keys {
