@@ -1,0 +1,2 @@
+// Package prefetch overlaps the cache misses of a batch.
+package prefetch

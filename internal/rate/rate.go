@@ -1,0 +1,96 @@
+// Package rate shares a filter's false-positive rate among its layers, so that
+// their sum stays under the target however far the filter grows.
+package rate
+
+import (
+	"fmt"
+	"math"
+)
+
+// MaxCapacity is the most keys that a filter can be planned for.
+const MaxCapacity = 100_000_000_000
+
+const (
+	values      = 1 << 64 // distinct hashes: n keys collide with a stranger at rate n/values
+	mostKeys    = 1 << 40
+	fewestKeys  = 1 << 16 // the lowest rate leaves room for this many
+	smallestLot = 2048    // keys in a layer that nobody sized
+	ceiling     = 0.5     // looser rates save next to nothing and spoil estimates
+)
+
+// Goal is what a filter was asked to do.
+type Goal struct {
+	Capacity uint64 // 0 when unknown
+	Rate     float64
+	Fixed    bool
+}
+
+// Check refuses a goal that no filter can keep.
+func (g Goal) Check() error {
+	lowest := 4 * float64(max(g.Capacity, fewestKeys)) / values
+	switch {
+	case !(g.Rate > 0 && g.Rate < 1):
+		return fmt.Errorf("the false-positive rate must lie between 0 and 1, as in 0.01; got %v", g.Rate)
+	case g.Capacity > MaxCapacity:
+		return fmt.Errorf("a capacity of %d is above the limit of %d keys", g.Capacity, uint64(MaxCapacity))
+	case g.Rate < lowest:
+		step := math.Pow(10, math.Floor(math.Log10(lowest))-1)
+		return fmt.Errorf("a false-positive rate of %g cannot be kept with 64-bit hashes: the lowest at this capacity is %.2g",
+			g.Rate, math.Ceil(lowest/step)*step)
+	}
+	return nil
+}
+
+// collisions is the part of the rate set aside for keys with equal hashes.
+func (g Goal) collisions() float64 {
+	share := g.Rate / 4
+	if g.Capacity > 0 {
+		share = max(g.Rate/16, 2*float64(g.Capacity)/values)
+	}
+	return min(share, mostKeys/float64(values))
+}
+
+// MaxKeys is the count past which equal hashes alone would break the rate.
+func (g Goal) MaxKeys() uint64 { return uint64(g.collisions() * values) }
+
+// Budget is what the rates of all layers may add up to.
+func (g Goal) Budget() float64 { return min(g.Rate-g.collisions(), ceiling) }
+
+// Growth describes a filter that needs another layer.
+type Growth struct {
+	Spent    float64 // the rates of its layers, summed; 0 before the first
+	Held     uint64  // the keys that they are good for
+	Incoming uint64  // distinct keys that wait for room
+	Complete bool    // Incoming is a whole data set, not the start of a stream
+}
+
+// Next returns the capacity and the rate of the next layer.
+func (g Goal) Next(now Growth) (capacity uint64, rate float64) {
+	budget := g.Budget()
+	withMargin := now.Incoming + now.Incoming/50
+	switch {
+	case now.Spent > 0:
+		return max(step(now.Held), withMargin, smallestLot), (budget - now.Spent) / 3
+	case g.Capacity > 0:
+		return g.Capacity, 0.9 * budget
+	case now.Complete:
+		return max(withMargin, smallestLot), 0.9 * budget
+	default:
+		return max(4*now.Incoming, smallestLot), 0.5 * budget
+	}
+}
+
+// step trades layers, which slow lookups, against disk that may stay unused.
+func step(held uint64) uint64 {
+	switch {
+	case held < 16<<20:
+		return 4 * held
+	case held < 1<<30:
+		return held
+	default:
+		return held / 2
+	}
+}
+
+// Floor is the rate at which a stranger has the same hash as one of n keys.
+func Floor(n uint64) float64 { return float64(n) / values }
