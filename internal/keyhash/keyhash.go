@@ -5,13 +5,22 @@
 package keyhash
 
 import (
-	"encoding/binary"
+	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
 )
 
 // Version identifies the function in stored data.
 const Version = 1
+
+// The constants of XXH64.
+const (
+	prime1 = 0x9E3779B185EBCA87
+	prime2 = 0xC2B2AE3D27D4EB4F
+	prime3 = 0x165667B19E3779F9
+	prime4 = 0x85EBCA77C2B2AE63
+	prime5 = 0x27D4EB2F165667C5
+)
 
 const remixFactor = 0x9E3779B97F4A7C15
 
@@ -28,20 +37,27 @@ func Sum(key []byte) uint64 { return remix(xxhash.Sum64(key)) }
 // SumUint64 returns the value of n's eight little-endian bytes. Distinct
 // numbers have distinct values.
 func SumUint64(n uint64) uint64 {
-	var b [8]byte
-	binary.LittleEndian.PutUint64(b[:], n)
-	return Sum(b[:])
+	// XXH64 of one word, which is too little work to pay for a call into xxhash.
+	h := (prime5 + 8) ^ bits.RotateLeft64(n*prime2, 31)*prime1
+	h = bits.RotateLeft64(h, 27)*prime1 + prime4
+	h = (h ^ h>>33) * prime2
+	h = (h ^ h>>29) * prime3
+	return remix(h ^ h>>32)
 }
 
 // SumBatch sets dst[i] to Sum(keys[i]). dst is at least as long as keys.
-func SumBatch(dst []uint64, keys [][]byte) {
+func SumBatch(dst []uint64, keys [][]byte) { sumBatch(dst[:len(keys)], keys) }
+
+// SumUint64Batch replaces each number by its SumUint64.
+func SumUint64Batch(numbers []uint64) { sumUint64Batch(numbers) }
+
+func sumEach(dst []uint64, keys [][]byte) {
 	for i, key := range keys {
 		dst[i] = Sum(key)
 	}
 }
 
-// SumUint64Batch replaces each number by its SumUint64.
-func SumUint64Batch(numbers []uint64) {
+func sumEachUint64(numbers []uint64) {
 	for i, n := range numbers {
 		numbers[i] = SumUint64(n)
 	}
