@@ -41,3 +41,11 @@ func badKey(index int, key []byte, reason string) error {
 	}
 	return &Error{Index: index, Key: string(key[:end]) + "...", Reason: reason}
 }
+
+// atIndex places the error of a single key in its batch.
+func atIndex(index int, err error) error {
+	if bad, ok := errors.AsType[*Error](err); ok {
+		bad.Index = index
+	}
+	return err
+}
