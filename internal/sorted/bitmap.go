@@ -61,27 +61,33 @@ func setBits(words *[1024]uint64, values []uint64, base uint64) {
 
 func decodeBitmap(p *Page, buf *Run) bool {
 	first := First(p)
-	values := slices.Grow(buf.Values[:0], int(field(p, atEntries)))
-	at, below := first/64%bitmapWords, uint64(1)<<(first%64)-1
-	for i := range uint64(bitmapWords + 1) {
-		w := le.Uint64(p[headerSize+8*((at+i)%bitmapWords):])
-		switch i {
-		case 0:
-			w &^= below
-		case bitmapWords:
-			w &= below
+	var words [bitmapWords + 1]uint64
+	at := first / 64 % bitmapWords
+	for i := range words {
+		words[i] = le.Uint64(p[headerSize+8*at:])
+		if at++; at == bitmapWords {
+			at = 0
 		}
-		values = AppendBits(values, w, first&^63+64*i)
 	}
+	below := uint64(1)<<(first%64) - 1
+	words[0] &^= below
+	words[bitmapWords] &= below
+	n := int(field(p, atEntries))
+	values := AppendBits(slices.Grow(buf.Values[:0], n), words[:], first&^63)
 	buf.Values = values
-	n := len(values)
-	return n > 0 && n == int(field(p, atEntries)) && values[0] == first && values[n-1] >= first
+	return n > 0 && n == len(values) && values[0] == first && values[n-1] >= first
 }
 
-// AppendBits appends base+i to dst for each bit i that is set in word.
-func AppendBits(dst []uint64, word, base uint64) []uint64 {
-	for ; word != 0; word &= word - 1 {
-		dst = append(dst, base+uint64(bits.TrailingZeros64(word)))
+// AppendBits appends base+i to dst for each bit i that is set in bitmap. It may
+// overwrite any of dst's spare capacity.
+func AppendBits(dst, bitmap []uint64, base uint64) []uint64 { return appendBitsGo(dst, bitmap, base) }
+
+func appendBitsGo(dst, bitmap []uint64, base uint64) []uint64 {
+	for _, word := range bitmap {
+		for ; word != 0; word &= word - 1 {
+			dst = append(dst, base+uint64(bits.TrailingZeros64(word)))
+		}
+		base += 64
 	}
 	return dst
 }

@@ -21,7 +21,11 @@ type Editor struct {
 	// only during the call.
 	Unmatched func(Run) error
 
-	packer
+	// PageLimit, if positive, is the most values in a newly packed page, for
+	// readers that must decode many pages at once.
+	PageLimit int
+
+	packer  packer
 	page    Page
 	pending Run // values for the next pages
 	waiting int // how many of them were left when pages were last packed
@@ -52,7 +56,7 @@ func (e *Editor) Edit(old []byte, adds, removes *Stream, last uint64) error {
 	if len(e.pending.Values) == 0 {
 		e.pending.reset(e.Multiset)
 	}
-	e.tight = e.Multiset
+	e.packer.tight = e.Multiset
 	e.missed.reset(e.Multiset)
 	for ; len(old) > 0; old = old[PageSize:] {
 		p := (*Page)(old)
@@ -126,7 +130,7 @@ func (e *Editor) makeWay(room int) (bool, error) {
 	}
 	if n := len(e.pending.Values); n > 0 {
 		span := e.pending.last() - e.pending.Values[0]
-		used := min(uint64(bestLayout(n, span, e.tight).end()), max(span, 8*headerSize), pageBits)
+		used := min(uint64(bestLayout(n, span, e.packer.tight).end()), max(span, 8*headerSize), pageBits)
 		room += pageBits - int(used)
 	}
 	if room > max(e.credit, 0)+creditPerPage {
@@ -195,7 +199,7 @@ func (e *Editor) merge(old Run, adds, removes *Stream, last uint64) error {
 	err := adds.each(last, func(r Run) error {
 		if len(old.Values) > 0 {
 			var among Run
-			among, r = r.Cut(upTo(r.Values, old.last()))
+			among, r = r.Cut(UpTo(r.Values, old.last()))
 			for len(among.Values) > 0 {
 				var piece Run
 				piece, among = among.Cut(min(len(among.Values), pieceLen))
@@ -207,7 +211,7 @@ func (e *Editor) merge(old Run, adds, removes *Stream, last uint64) error {
 			if len(r.Values) == 0 {
 				return nil
 			}
-			e.pending.extend(old)
+			e.pending.Extend(old)
 			old = Run{}
 		}
 		return e.write(r)
@@ -234,9 +238,9 @@ func (r *Run) interleave(a, b Run) Run {
 		return a
 	}
 	a0, n := a, len(r.Values)
-	a, _ = a.Cut(min(upTo(a.Values, b.last())+1, len(a.Values)))
-	r.extend(a) // only to make room
-	r.extend(b)
+	a, _ = a.Cut(min(UpTo(a.Values, b.last())+1, len(a.Values)))
+	r.Extend(a) // only to make room
+	r.Extend(b)
 	values, counts := r.Values, r.Counts
 	i := 0
 	for j := 0; j < len(b.Values); n++ {
@@ -286,7 +290,7 @@ func (e *Editor) write(r Run) error {
 	for len(r.Values) > 0 {
 		var piece Run
 		piece, r = r.Cut(min(len(r.Values), 4*pieceLen))
-		e.pending.extend(piece)
+		e.pending.Extend(piece)
 		if err := e.packIfDue(); err != nil {
 			return err
 		}
@@ -307,7 +311,11 @@ func (e *Editor) packIfDue() error {
 func (e *Editor) packPending(more bool) error {
 	rest := e.pending
 	for len(rest.Values) > 0 {
-		n := e.pack(&e.page, rest, more)
+		offered := rest
+		if e.PageLimit > 0 {
+			offered, _ = rest.Cut(min(len(rest.Values), e.PageLimit))
+		}
+		n := e.packer.pack(&e.page, offered, more && len(offered.Values) == len(rest.Values))
 		if n == 0 {
 			break
 		}
@@ -322,7 +330,7 @@ func (e *Editor) packPending(more bool) error {
 	}
 	if e.waiting = len(rest.Values); e.waiting < len(e.pending.Values) {
 		e.pending.reset(e.Multiset)
-		e.pending.extend(rest)
+		e.pending.Extend(rest)
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func (k *packer) expand(r Run, unit uint32) int {
 		n--
 	}
 	k.entries, k.table = entries[:n], table[:rows(n)]
-	return upTo(r.Values, entries[n-1])
+	return UpTo(r.Values, entries[n-1])
 }
 
 // usedBits estimates how much of a page a fresh build would spend on the values

@@ -40,7 +40,7 @@ func (r *Run) reset(counted bool) {
 	}
 }
 
-// push and extend append to a buffer, with counts only if it holds them.
+// push is Extend for one value.
 func (r *Run) push(v uint64, count uint32) {
 	r.Values = append(r.Values, v)
 	if r.Counts != nil {
@@ -48,7 +48,8 @@ func (r *Run) push(v uint64, count uint32) {
 	}
 }
 
-func (r *Run) extend(more Run) {
+// Extend appends more to r. Its counts are dropped if r.Counts is nil.
+func (r *Run) Extend(more Run) {
 	r.Values = append(r.Values, more.Values...)
 	switch {
 	case r.Counts == nil:
@@ -90,8 +91,8 @@ func joinEqual(r Run) Run {
 	return Run{values[:n+1], counts[:n+1]}
 }
 
-// upTo returns how many of the ascending values are at most last.
-func upTo(values []uint64, last uint64) int {
+// UpTo returns how many of the ascending values are at most last.
+func UpTo(values []uint64, last uint64) int {
 	if len(values) == 0 || values[len(values)-1] <= last {
 		return len(values)
 	}

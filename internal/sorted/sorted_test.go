@@ -31,7 +31,7 @@ func streamOf(r Run, step int) *Stream {
 		head, r = r.Cut(min(step, len(r.Values)))
 		clear(buf.Values)
 		buf.reset(head.Counts != nil)
-		buf.extend(head)
+		buf.Extend(head)
 		return buf, nil
 	})
 }
@@ -114,7 +114,7 @@ func checkPages(t testing.TB, data []byte, want Run) {
 			t.Fatalf("page %d: %v", i, err)
 		}
 		checkPage(t, pageAt(data, i), r)
-		all.extend(r)
+		all.Extend(r)
 	}
 	if !equalRuns(all, want) {
 		t.Fatalf("pages hold %d values, which differ from the %d wanted", len(all.Values), len(want.Values))
@@ -184,7 +184,7 @@ func TestEditMatchesModel(t *testing.T) {
 					var gotMissed Run
 					gotMissed.reset(true)
 					e := collector(&out, counter != nil)
-					e.Unmatched = func(r Run) error { gotMissed.extend(r); return nil }
+					e.Unmatched = func(r Run) error { gotMissed.Extend(r); return nil }
 					a, r := streamOf(adds.run(), 1+rng.IntN(3000)), streamOf(removes.run(), 1+rng.IntN(300))
 					if half := len(data) / PageSize / 2; half > 0 {
 						if err := e.Edit(data[:half*PageSize], a, r, First(pageAt(data, half))-1); err != nil {

@@ -1,6 +1,7 @@
 package sorted
 
 import (
+	"math"
 	"math/bits"
 	"sort"
 )
@@ -133,7 +134,7 @@ func nthOne(p *Page, pos, n uint) uint {
 // onesInByte lists the positions of the ones in each byte.
 var onesInByte = func() (table [256][8]uint8) {
 	for b := range table {
-		for i, at := range AppendBits(nil, uint64(b), 0) {
+		for i, at := range appendBitsGo(nil, []uint64{uint64(b)}, 0) {
 			table[b][i] = uint8(at)
 		}
 	}
@@ -253,15 +254,19 @@ func decodeSparse(p *Page, buf *Run) bool {
 		return false
 	}
 
-	values := resize(buf.Values, int(l.entries))[:0]
-	for pos := highs + 1; pos < lows; pos += 56 {
-		values = AppendBits(values, ^bitsAt(p, pos)&(1<<min(lows-pos, 56)-1), uint64(pos-highs-1))
+	// Samples are 16 bits wide, so the highs start on a byte.
+	var zeros [pageBits / 64]uint64
+	words := (lows - highs + 63) / 64
+	for i := range words {
+		zeros[i] = ^bitsAt(p, highs+64*i)
 	}
+	zeros[words-1] &= math.MaxUint64 >> (64*words - (lows - highs))
+	values := AppendBits(resize(buf.Values, int(l.entries))[:0], zeros[:words], 0)
 	buf.Values = values
 	first, mask := First(p), uint64(1)<<l.width-1
 	previous, repeats := first, 0
 	for i, pos := range values {
-		v := first + ((pos-uint64(i))<<(l.width%64) | bitsAt(p, lows)&mask)
+		v := first + ((pos-uint64(i)-1)<<(l.width%64) | bitsAt(p, lows)&mask)
 		lows += l.width
 		if v < previous {
 			return false

@@ -9,6 +9,15 @@ import (
 // Run is valid until the next call, and the caller must not change it.
 type Source func() (Run, error)
 
+// Source returns the Source that yields r.
+func (r Run) Source() Source {
+	return func() (Run, error) {
+		all := r
+		r = Run{}
+		return all, nil
+	}
+}
+
 // Stream reads a Source up to chosen values. A nil *Stream is empty. After an
 // error every call returns that error.
 type Stream struct {
@@ -44,7 +53,7 @@ func (s *Stream) Take(last uint64) (Run, error) {
 		return Run{}, err
 	}
 	var taken Run
-	taken, s.rest = s.rest.Cut(upTo(s.rest.Values, last))
+	taken, s.rest = s.rest.Cut(UpTo(s.rest.Values, last))
 	return taken, nil
 }
 
@@ -102,7 +111,7 @@ func (s *Stream) subtract(dst *Run, from Run, last uint64, unmatched func(v uint
 		}
 		return nil
 	})
-	dst.extend(from)
+	dst.Extend(from)
 	return err
 }
 
@@ -111,8 +120,8 @@ func (r *Run) extendBelow(from Run, v uint64) Run {
 	if len(from.Values) == 0 || from.Values[0] >= v {
 		return from
 	}
-	head, tail := from.Cut(upTo(from.Values, v-1))
-	r.extend(head)
+	head, tail := from.Cut(UpTo(from.Values, v-1))
+	r.Extend(head)
 	return tail
 }
 
@@ -184,7 +193,7 @@ func Map(s *Stream, universe uint64) Source {
 				heldCount = 0
 				return buf, nil
 			}
-			buf.extend(piece)
+			buf.Extend(piece)
 			mapped := buf.Values[len(buf.Values)-len(piece.Values):]
 			for i, v := range mapped {
 				mapped[i], _ = bits.Mul64(v, universe)
