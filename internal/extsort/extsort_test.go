@@ -11,7 +11,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"unsafe"
 
+	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/sorted"
 )
 
@@ -223,7 +225,6 @@ func TestMisuseIsAnError(t *testing.T) {
 
 // BenchmarkLoad measures from Add to emitted pages, in 176 MiB.
 func BenchmarkLoad(b *testing.B) {
-	memory := make([]uint64, 22<<20)
 	for _, shape := range []string{"dense", "sparse", "wide"} {
 		for _, n := range []int{1e6, 50e6} {
 			b.Run(fmt.Sprintf("%s/%dM", shape, n/1e6), func(b *testing.B) {
@@ -234,7 +235,12 @@ func BenchmarkLoad(b *testing.B) {
 				}
 				defer file.Close()
 				for b.Loop() {
-					s := New(memory, func() (Scratch, error) { return file, nil }, multiset)
+					memory, err := osfs.Memory(176 << 20)
+					if err != nil {
+						b.Fatal(err)
+					}
+					words := unsafe.Slice((*uint64)(unsafe.Pointer(&memory.Data[0])), len(memory.Data)/8)
+					s := New(words, func() (Scratch, error) { return file, nil }, multiset)
 					addErr := addAll(s, values)
 					source, err := s.Sorted()
 					if multiset {
@@ -245,6 +251,7 @@ func BenchmarkLoad(b *testing.B) {
 						b.Fatal(err)
 					}
 					s.Close()
+					memory.Close()
 				}
 				b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(n), "ns/key")
 			})

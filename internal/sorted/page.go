@@ -135,12 +135,12 @@ func BitsPerValue(count, span float64) float64 {
 		return 0
 	}
 	gap := max(span/count, 1)
-	best := gap * pageBits / bitmapBits
+	sparse := math.Inf(1)
 	for width := range uint(maxWidth + 1) {
 		buckets := gap / float64(uint64(1)<<width)
-		size := float64(width) + 1 + buckets*(1+16/float64(uint(1)<<strideFor(width, true)))
-		// A page also loses its header, about a sample, and half an entry.
-		best = min(best, size*pageBits/(pageBits-8*headerSize-16-size/2))
+		sparse = min(sparse, float64(width)+1+buckets*(1+16/float64(uint(1)<<strideFor(width, true))))
 	}
-	return best * (PageSize + indexBytesPerPage) / PageSize
+	// A sparse page loses about a sample and half an entry to rounding.
+	perPage := max(bitmapBits/gap, (bitmapBits-16)/sparse-0.5)
+	return 8 * (PageSize + indexBytesPerPage) / perPage
 }

@@ -1,0 +1,46 @@
+package sorted
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func TestFindMatchesSearch(t *testing.T) {
+	rng := rand.New(rand.NewPCG(13, 14))
+	for name, shape := range shapes {
+		for _, n := range []int{0, 1, 2, 3, 4, 50, 4096, MaxIndexPages} {
+			firsts, probes := make([]uint64, n), []uint64{0, math.MaxUint64}
+			for i := range firsts {
+				firsts[i] = shape(rng)
+				probes = append(probes, firsts[i]-1, firsts[i], shape(rng))
+			}
+			slices.Sort(firsts)
+			firsts = slices.Compact(firsts)
+			x := Index(AppendIndex([]byte{1}, firsts)[1:])
+			if len(x) != IndexSize(len(firsts)) || x.Pages() != len(firsts) {
+				t.Fatalf("%d bytes and %d pages for %d", len(x), x.Pages(), len(firsts))
+			}
+			probes = probes[:min(len(probes), 20_000)]
+			pages := make([]uint32, len(probes))
+			x.FindBatch(probes, pages)
+			for i, v := range probes {
+				if want := max(UpTo(firsts, v)-1, 0); x.Find(v) != want || int(pages[i]) != want {
+					t.Fatalf("%s, %d pages: Find(%d) = %d, batch %d; want %d", name, n, v, x.Find(v), pages[i], want)
+				}
+			}
+		}
+	}
+}
+
+func FuzzIndex(f *testing.F) {
+	f.Add(AppendIndex(nil, []uint64{1, 2, 3, 4, 5, 6, 1 << 40}), uint64(4))
+	f.Fuzz(func(t *testing.T, data []byte, v uint64) {
+		x, batch := Index(data), []uint32{9}
+		x.FindBatch([]uint64{v}, batch)
+		if page := x.Find(v); page < 0 || page >= max(x.Pages(), 1) || int(batch[0]) != page {
+			t.Fatalf("page %d, batch %d, of %d", page, batch[0], x.Pages())
+		}
+	})
+}
