@@ -10,8 +10,6 @@ const (
 	lanes = 8
 	// maxRun bounds a call into assembly, which the scheduler cannot interrupt.
 	maxRun = 512 * lanes
-	// longKey is where the kernel gives up: one long key would hold up its seven neighbours.
-	longKey = 256
 )
 
 func sumBatch(dst []uint64, keys [][]byte) {
@@ -37,7 +35,8 @@ func sumUint64Batch(numbers []uint64) {
 }
 
 // sumAVX512 hashes count keys, a positive multiple of eight. It stops before a
-// group of eight that has a long key, and returns how many it has done.
+// group of eight with a key of over 255 bytes, which would hold up the other
+// seven, and returns how many it has done.
 //
 //go:noescape
 func sumAVX512(dst *uint64, keys *[]byte, count int) (done int)

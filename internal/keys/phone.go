@@ -89,10 +89,13 @@ func (p *plan) read(d *dialled, i int) reading {
 		return reading{}
 	}
 	score := possible
-	if p.assigned.has(d.head(i), length) {
+	switch {
+	case p.assigned.has(d.head(i), length):
 		score++
-	} else if length < p.shortest || d.at(i) == 0 && len(p.trunks) > 0 {
-		return reading{} // a local number, or one with its trunk prefix
+	case length < p.shortest:
+		return reading{} // a local number
+	case len(p.trunks) > 0 && (d.at(i) == 0 || length > p.longest && d.matches(i, p.trunks[0])):
+		return reading{} // the trunk prefix is still there
 	}
 	if p.usual(length) {
 		score++
@@ -115,9 +118,9 @@ func readArgentineMobile(d *dialled, i int) reading {
 	return reading{}
 }
 
-// readTrunk improves on best by skipping a trunk prefix at position i.
-func (p *plan) readTrunk(d *dialled, i int, best reading) reading {
-	for _, trunk := range p.trunks {
+// readTrunk improves on best by skipping one of trunks at position i.
+func (p *plan) readTrunk(d *dialled, i int, trunks []string, best reading) reading {
+	for _, trunk := range trunks {
 		length := d.left(i + len(trunk))
 		if best.score < typical && (p.allows(length) || p.code == argentina) && d.matches(i, trunk) {
 			if r := p.read(d, i+len(trunk)); r.score > best.score {
@@ -128,9 +131,15 @@ func (p *plan) readTrunk(d *dialled, i int, best reading) reading {
 	return best
 }
 
-// readNational reads a number that may have a trunk prefix, as it often does
-// even after the calling code: +44 (0)20.
-func (p *plan) readNational(d *dialled, i int) reading { return p.readTrunk(d, i, p.read(d, i)) }
+// readAfterCode reads what follows the calling code, where people often leave
+// the common trunk prefix in: +44 (0)20.
+func (p *plan) readAfterCode(d *dialled, i int) reading {
+	r := p.read(d, i)
+	if r.score >= plausible || len(p.trunks) == 0 {
+		return r
+	}
+	return p.readTrunk(d, i, p.trunks[:1], r)
+}
 
 // minInternationalDigits is the shortest calling code and number.
 const minInternationalDigits = 6
@@ -139,13 +148,13 @@ const minInternationalDigits = 6
 // it. The plan is nil if there is no such code.
 func (p *plan) readInternational(d *dialled, i int) (reading, *plan) {
 	if d.matches(i, p.codeText) {
-		return p.readNational(d, i+len(p.codeText)), p
+		return p.readAfterCode(d, i+len(p.codeText)), p
 	}
 	code := 0
 	for n := 1; n <= min(3, d.left(i)) && d.at(i) != 0; n++ {
 		code = 10*code + d.at(i+n-1)
 		if other := plans()[code]; other != nil {
-			return other.readNational(d, i+n), other
+			return other.readAfterCode(d, i+n), other
 		}
 	}
 	return reading{}, nil
@@ -188,10 +197,10 @@ func (p *plan) judge(d *dialled) (c contest) {
 		return c // as the network would route it
 	}
 	if d.at(1) == 0 { // a trunk prefix, or the number's own first digit
-		c.enter(p.readNational(d, 1))
+		c.enter(p.readTrunk(d, 1, p.trunks, p.read(d, 1)))
 		return c
 	}
-	c.enter(p.readTrunk(d, 1, reading{}))
+	c.enter(p.readTrunk(d, 1, p.trunks, reading{}))
 
 	// With no prefix at all, an unusual length may be a local or a foreign number.
 	r := p.read(d, 1)
@@ -201,7 +210,7 @@ func (p *plan) judge(d *dialled) (c contest) {
 	c.enter(r)
 
 	if d.matches(1, p.codeText) { // the plus was lost
-		r = p.readNational(d, 1+len(p.codeText))
+		r = p.readAfterCode(d, 1+len(p.codeText))
 		r.doubtful = r.score < plausible
 		c.enter(r)
 	}

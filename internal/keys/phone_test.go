@@ -139,6 +139,9 @@ func TestShortcutsAgreeWithTheRules(t *testing.T) {
 				t.Fatalf("%s %s = %d, %v; the rules give %d, %q", phone.Spec(), key, got, err, want, reason)
 			}
 			checkAllCallsAgree(t, phone, key)
+			if again, _ := phone.Number(strconv.AppendUint([]byte("+"), got, 10)); again != got {
+				t.Errorf("%s %s is %d, which with a plus is %d", phone.Spec(), key, got, again)
+			}
 		})
 	}
 }
@@ -155,7 +158,7 @@ func TestPhoneKeysArePinned(t *testing.T) {
 			})
 		}
 	}
-	if got := fmt.Sprintf("%.8x %.8x", table.Sum(nil), results.Sum(nil)); got != "2b87cb6e19a1397b 7e4f9c619cc4de0e" {
+	if got := fmt.Sprintf("%.8x %.8x", table.Sum(nil), results.Sum(nil)); got != "2b87cb6e19a1397b 6bedbdb50f59e8c3" {
 		t.Errorf("digests of table and keys: %s", got)
 	}
 }
@@ -174,6 +177,7 @@ func TestStoredRuleOutranksTheTable(t *testing.T) {
 
 func FuzzPhone(f *testing.F) {
 	f.Add(uint16(86), "＋８６ 138-0013-8000 转 1")
+	f.Add(uint16(86), "0110002000000") // 11000 is a carrier's prefix only at home
 	f.Add(uint16(54), "0111523456789")
 	f.Add(uint16(39), `="212345678.0"`)
 	f.Fuzz(func(t *testing.T, code uint16, key string) {

@@ -41,29 +41,33 @@ func hashLower(key []byte, hexOnly bool) (h uint64, ok bool) {
 	}
 	s := scratchPool.Get().(*scratch)
 	defer scratchPool.Put(s)
-	s.a = slices.Grow(s.a[:0], len(key))[:len(key)]
+	s.a = slices.Grow(s.a[:0], len(key)+8)[:len(key)+8]
 	ok = lowerASCII(s.a, key, hexOnly)
-	return keyhash.Sum(s.a), ok
+	return keyhash.Sum(s.a[:len(key)]), ok
 }
 
-// lowerASCII works on whole words, so dst has at least 8 bytes.
+// lowerASCII writes whole words, so dst has room for key rounded up to 8 bytes.
 func lowerASCII(dst, key []byte, hexOnly bool) (ok bool) {
-	if len(key) < 8 {
-		copy(dst, "00000000") // padding that passes both checks
-		copy(dst, key)
-		key = dst[:8]
-	}
+	const padding = '0' * eachByte // passes both checks
 	var bad uint64
-	last := len(key) - 8
 	for i := 0; i < len(key); i += 8 {
-		at := min(i, last) // the last word may overlap the one before
-		w := binary.LittleEndian.Uint64(key[at : at+8])
+		w := uint64(padding)
+		switch left := uint(len(key) - i); {
+		case left >= 8:
+			w = binary.LittleEndian.Uint64(key[i : i+8])
+		case i > 0:
+			w = w<<(8*left&63) | binary.LittleEndian.Uint64(key[len(key)-8:])>>((64-8*left)&63)
+		default:
+			for _, c := range slices.Backward(key) {
+				w = w<<8 | uint64(c)
+			}
+		}
 		bad |= w
 		w |= within(w, 'A', 'Z') >> 2
 		if hexOnly {
 			bad |= ^(within(w, '0', '9') | within(w, 'a', 'f'))
 		}
-		binary.LittleEndian.PutUint64(dst[at:at+8], w)
+		binary.LittleEndian.PutUint64(dst[i:i+8], w)
 	}
 	return bad&highBits == 0
 }
