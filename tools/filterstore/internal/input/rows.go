@@ -1,0 +1,151 @@
+package input
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+)
+
+// maxColumns is four times what a spreadsheet holds.
+const maxColumns = 1 << 16
+
+var (
+	errOpenQuote  = errors.New("a quote that opens in this row is never closed")
+	errRowTooLong = errors.New("the row is longer than 16 MiB; is a quote left open?")
+	errTooWide    = fmt.Errorf("the row has more than %d columns", maxColumns)
+)
+
+// rowScanner cuts text into rows and fields as a spreadsheet does: a quote
+// counts only at the start of a field. Unlike encoding/csv it copies nothing,
+// and it leaves each row as it was written.
+type rowScanner struct {
+	lineEnds
+	delimiter byte // 0 in a table of one column
+
+	// The row that scan found last.
+	fields    [][]byte // still quoted
+	row       []byte
+	next      int // where the row after it begins
+	lineCount int64
+}
+
+// scan reads the row at pos, and reports false if the text does not hold all of it.
+func (s *rowScanner) scan(pos int) (bool, error) {
+	text, start := s.text, pos
+	end, next := s.find(pos)
+	s.fields, s.lineCount = s.fields[:0], 1
+	for next >= 0 {
+		field := pos
+		for pos < end && text[pos] == ' ' && s.delimiter != ' ' {
+			pos++
+		}
+		spansLines := false
+		if pos < end && text[pos] == '"' {
+			if pos = afterClosingQuote(text, pos+1); pos < 0 {
+				if s.final {
+					return false, errOpenQuote
+				}
+				return false, nil
+			}
+			for spansLines = pos > end; pos > end; s.lineCount++ {
+				end, next = s.find(next)
+			}
+		}
+		stop := end
+		if s.delimiter != 0 {
+			stop = indexFrom(text[:end], pos, s.delimiter)
+		}
+		if next >= 0 && spansLines && len(trim(text[pos:stop])) > 0 {
+			// The quote that seemed to close the field opens another: rows were swallowed.
+			return false, errOpenQuote
+		}
+		if len(s.fields) == maxColumns {
+			return false, errTooWide
+		}
+		s.fields = append(s.fields, text[field:stop])
+		if pos = stop + 1; stop == end && next >= 0 {
+			if end-start > MaxRecord {
+				return false, errRowTooLong
+			}
+			s.row, s.next = text[start:end], next
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// afterClosingQuote returns the position after the first quote that is not doubled, or -1.
+func afterClosingQuote(text []byte, pos int) int {
+	for {
+		pos = indexFrom(text, pos, '"') + 1
+		if pos > len(text) {
+			return -1
+		}
+		if pos == len(text) || text[pos] != '"' {
+			return pos
+		}
+		pos++
+	}
+}
+
+// unquote returns a field's text. One that only begins with a quoted word is left as it is.
+func unquote(field []byte) []byte {
+	quoted := trim(field)
+	if len(quoted) < 2 || quoted[0] != '"' || afterClosingQuote(quoted, 1) != len(quoted) {
+		return field
+	}
+	text := quoted[1 : len(quoted)-1]
+	if bytes.IndexByte(text, '"') >= 0 {
+		return bytes.ReplaceAll(text, []byte(`""`), []byte(`"`))
+	}
+	return text
+}
+
+// usedWidth is the number of fields up to the last that holds anything.
+func usedWidth(fields [][]byte) int {
+	n := len(fields)
+	for n > 0 && len(trim(unquote(fields[n-1]))) == 0 {
+		n--
+	}
+	return n
+}
+
+func (r *Reader) splitRows(b *Batch, text []byte, final bool) (pos int, err error) {
+	if r.source.Table == nil {
+		if pos, err = r.findLayout(text, final); err != nil || r.source.Table == nil {
+			return 0, err
+		}
+	}
+	s := rowScanner{lineEnds: newLineEnds(text, final), delimiter: r.layout.delimiter}
+	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
+	for ; pos < len(text); pos, r.line = s.next, r.line+s.lineCount {
+		if whole, err := s.scan(pos); !whole {
+			return pos, err
+		}
+		switch key, reason := r.layout.key(s.fields, r.opts.Raw); {
+		case reason == "":
+			b.Keys, b.Rows, b.lines = append(b.Keys, key), append(b.Rows, s.row), append(b.lines, r.line)
+		case usedWidth(s.fields) > 0:
+			b.Bad = append(b.Bad, Bad{Line: r.line, Row: s.row, Reason: reason})
+		}
+	}
+	return pos, nil
+}
+
+// key returns the key among a row's fields, or the reason that there is none.
+func (l *layout) key(fields [][]byte, raw bool) (key []byte, reason string) {
+	switch {
+	case l.column >= len(fields):
+		return nil, fmt.Sprintf("the row ends before column %d", l.column+1)
+	case l.width > 0 && len(fields) > l.width && usedWidth(fields) > l.width:
+		return nil, fmt.Sprintf("the row has %d columns and the header %d, so a cell with %q in it lacks its quotes",
+			usedWidth(fields), l.width, l.delimiter)
+	}
+	if key = unquote(fields[l.column]); !raw {
+		key = trim(key)
+	}
+	if len(key) == 0 {
+		return nil, "the key's cell is empty"
+	}
+	return key, ""
+}

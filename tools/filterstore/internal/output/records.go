@@ -1,0 +1,152 @@
+package output
+
+import (
+	"bytes"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
+)
+
+// A Writer writes records under their table's header, in the encoding of the first table.
+type Writer struct {
+	w       io.Writer
+	columns []string      // put before the table's own
+	first   *input.Source // decides the encoding
+	started bool
+	header  string // the one written last
+}
+
+// NewWriter returns a Writer for records that begin with the given extra columns.
+func NewWriter(w io.Writer, columns ...string) *Writer { return &Writer{w: w, columns: columns} }
+
+// Write writes text, which holds records of source, and buffers nothing.
+// The header comes first, unless an earlier input had the same.
+func (w *Writer) Write(source *input.Source, text []byte) error {
+	if w.first == nil {
+		w.first = source
+	}
+	if table := source.Table; table != nil {
+		var head []byte
+		if table.SepLine != "" && !w.started {
+			head = append(head, table.SepLine+table.LineEnd...)
+		}
+		if table.Header != "" && !strings.EqualFold(table.Header, w.header) {
+			w.header = table.Header
+			head = appendRow(head, table, []byte(table.Header), w.columns...)
+		}
+		if err := w.encode(head); err != nil {
+			return err
+		}
+	}
+	return w.encode(text)
+}
+
+func (w *Writer) encode(text []byte) (err error) {
+	if len(text) == 0 {
+		return nil
+	}
+	if w.first.Table != nil {
+		if w.first.Encoding != nil {
+			if text, err = w.first.Encoding.NewEncoder().Bytes(text); err != nil {
+				return err
+			}
+		}
+		if !w.started {
+			text = append([]byte(w.first.Mark), text...)
+		}
+	}
+	w.started = true
+	_, err = w.w.Write(text)
+	return err
+}
+
+// AppendChosen appends the records of b whose answer is want: a list's keys, or a table's rows.
+func AppendChosen(dst []byte, b *input.Batch, answers []bool, want bool) []byte {
+	if table := b.Source.Table; table != nil {
+		for i, answer := range answers {
+			if answer == want {
+				dst = appendRow(dst, table, b.Rows[i])
+			}
+		}
+		return dst
+	}
+	for i, answer := range answers {
+		if answer == want {
+			dst = append(append(dst, b.Keys[i]...), '\n')
+		}
+	}
+	return dst
+}
+
+// AppendMarked appends every record of b after its answer. The answer comes
+// first because nothing in a record can then move it or stand in for it.
+func AppendMarked(dst []byte, b *input.Batch, answers []bool) []byte {
+	records, delimiter, lineEnd := b.Keys, byte('\t'), "\n"
+	if table := b.Source.Table; table != nil {
+		records, delimiter, lineEnd = b.Rows, table.Delimiter, table.LineEnd
+	}
+	for i, present := range answers {
+		answer := "absent"
+		if present {
+			answer = "present"
+		}
+		dst = append(append(dst, answer...), delimiter)
+		dst = append(append(dst, records[i]...), lineEnd...)
+	}
+	return dst
+}
+
+// Rejects writes bad records as a table that says where each was and what is wrong with it.
+type Rejects struct {
+	w    *Writer
+	text []byte
+}
+
+// NewRejects returns a Rejects that writes to w.
+func NewRejects(w io.Writer) *Rejects { return &Rejects{w: NewWriter(w, "file", "line", "reason")} }
+
+// listRejects is the table that the bad lines of a list go into.
+var listRejects = &input.Source{Table: &input.Table{Delimiter: ',', LineEnd: "\n", Header: "key"}}
+
+// Write writes the bad records of b.
+func (r *Rejects) Write(b *input.Batch) error {
+	if len(b.Bad) == 0 {
+		return nil
+	}
+	source := b.Source
+	if source.Table == nil {
+		source = listRejects
+	}
+	r.text = r.text[:0]
+	for _, bad := range b.Bad {
+		row := bad.Row
+		if source == listRejects {
+			row = appendCell(nil, string(bad.Key), ',')
+		}
+		r.text = appendRow(r.text, source.Table, row, b.Source.Name, strconv.FormatInt(bad.Line, 10), bad.Reason)
+	}
+	return r.w.Write(source, r.text)
+}
+
+// appendRow appends new cells and then a row as it was written.
+func appendRow(dst []byte, table *input.Table, row []byte, cells ...string) []byte {
+	for _, cell := range cells {
+		dst = append(appendCell(dst, cell, table.Delimiter), table.Delimiter)
+	}
+	return append(append(dst, row...), table.LineEnd...)
+}
+
+// appendCell appends text so that a spreadsheet shows it in one cell and does not run it as a formula.
+func appendCell(dst []byte, text string, delimiter byte) []byte {
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+		text = "'" + text
+	}
+	if !strings.ContainsAny(text, "\"\r\n\t,;") && strings.IndexByte(text, delimiter) < 0 {
+		return append(dst, text...)
+	}
+	dst = append(dst, '"')
+	dst = append(dst, bytes.ReplaceAll([]byte(text), []byte(`"`), []byte(`""`))...)
+	return append(dst, '"')
+}
