@@ -214,10 +214,7 @@ func (m *merger) refill(c *cursor) (err error) {
 func (b *batch) sort(multiset bool) {
 	r, idle := sortRun(b.values, b.spare[:len(b.values)], multiset, 1)
 	if len(b.surplus.Values) > 0 && r.Counts == nil {
-		r.Counts = asCounts(idle)[:len(r.Values)]
-		for i := range r.Counts {
-			r.Counts[i] = 1
-		}
+		r.Counts = sorted.AppendOnes(asCounts(idle)[:0], len(r.Values))
 	}
 	at := 0
 	for i, v := range b.surplus.Values {

@@ -33,38 +33,18 @@ func sortRun(values, spare []uint64, multiset bool, workers int) (r sorted.Run, 
 	case radixSort(values, spare, lo, hi, workers):
 		values, spare = spare, values
 	}
-	if multiset {
-		return countRepeats(values, asCounts(spare)), spare
+	if sorted.Ascending(values) == len(values) {
+		return sorted.Run{Values: values}, spare
 	}
-	return sorted.Run{Values: slices.Compact(values)}, spare
+	var counts []uint32
+	if multiset {
+		counts = sorted.AppendOnes(asCounts(spare)[:0], len(values))
+	}
+	return sorted.JoinEqual(values, counts), spare
 }
 
 func asCounts(words []uint64) []uint32 {
 	return unsafe.Slice((*uint32)(unsafe.Pointer(unsafe.SliceData(words))), 2*len(words))
-}
-
-// countRepeats drops repeats from the sorted values in place, and counts them.
-func countRepeats(values []uint64, counts []uint32) sorted.Run {
-	n := 1
-	for n < len(values) && values[n] != values[n-1] {
-		n++
-	}
-	if n == len(values) {
-		return sorted.Run{Values: values}
-	}
-	for i := range counts[:n] {
-		counts[i] = 1
-	}
-	previous := values[n-1]
-	for _, v := range values[n:] {
-		if v == previous {
-			counts[n-1]++
-		} else {
-			values[n], counts[n], previous = v, 1, v
-			n++
-		}
-	}
-	return sorted.Run{Values: values[:n], Counts: counts[:n]}
 }
 
 func workersFor(values, most int) int { return max(1, min(most, values/workerLen)) }
@@ -87,7 +67,7 @@ func share(values []uint64, worker, workers int) []uint64 {
 
 // survey returns the least and greatest value, and whether they are in order.
 func survey(values []uint64, workers int) (lo, hi uint64, ascending bool) {
-	if slices.IsSorted(values) {
+	if slices.IsSorted(values[sorted.Ascending(values)-1:]) {
 		return values[0], values[len(values)-1], true
 	}
 	if workers == 1 {
@@ -100,7 +80,7 @@ func survey(values []uint64, workers int) (lo, hi uint64, ascending bool) {
 	return lo, hi, false
 }
 
-func extremes(values []uint64) (lo, hi uint64) {
+func extremesGo(values []uint64) (lo, hi uint64) {
 	lo, hi = values[0], values[0]
 	for ; len(values) >= 4; values = values[4:] {
 		a, b, c, d := values[0], values[1], values[2], values[3]
@@ -237,7 +217,7 @@ func sortLeaf(values, spare []uint64, base uint64, width uint) {
 	}
 	prefix := func(i int) uint64 { return (values[i] - base) >> (shift % 64) }
 	for i := 0; ; {
-		if i += inOrder(values[i:]); i == len(values) {
+		if i += sorted.Ascending(values[i:]); i == len(values) {
 			return
 		}
 		from, tie := i-1, prefix(i)
@@ -266,18 +246,6 @@ func pass(dst, values []uint64, d digit) {
 	t.scatter(dst, values, d)
 }
 
-// inOrder returns the length of the sorted prefix of values.
-func inOrder(values []uint64) int {
-	previous := uint64(0)
-	for i, v := range values {
-		if v < previous {
-			return i
-		}
-		previous = v
-	}
-	return len(values)
-}
-
 func insertionSort(values []uint64) {
 	for i, v := range values {
 		for ; i > 0 && values[i-1] > v; i-- {
@@ -286,6 +254,3 @@ func insertionSort(values []uint64) {
 		values[i] = v
 	}
 }
-
-func (t *tally) count(values []uint64, d digit)        { t.countGo(values, d) }
-func (t *tally) scatter(dst, values []uint64, d digit) { t.scatterGo(dst, values, d) }

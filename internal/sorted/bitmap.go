@@ -1,9 +1,6 @@
 package sorted
 
-import (
-	"math/bits"
-	"slices"
-)
+import "math/bits"
 
 // A bitmap page covers bitmapBits values from its first. Value v is bit
 // v mod bitmapBits, wherever the page starts, so that a lookup can fetch the
@@ -30,7 +27,7 @@ func countBitmap(p *Page, v uint64) uint32 {
 func encodeBitmap(p *Page, values []uint64, unit uint32) {
 	startPage(p, values[0], kindBitmap, unit, len(values))
 	var words [1024]uint64 // bitmapWords+1 are used; this size needs no bounds checks
-	setBits(&words, values, values[0]&^63)
+	setBits(&words, values, marks{base: values[0] &^ 63})
 	// The first and last word can be two ends of the same word of the page.
 	words[0] |= words[bitmapWords]
 	at := values[0] / 64 % bitmapWords
@@ -42,20 +39,20 @@ func encodeBitmap(p *Page, values []uint64, unit uint32) {
 	}
 }
 
-// setBits sets bit v-base for each value. It works on four distant parts at
-// once, because neighbours would wait for each other's stores.
-func setBits(words *[1024]uint64, values []uint64, base uint64) {
-	n := len(values) / 4
-	a, b, c, d := values[:n], values[n:][:n], values[2*n:][:n], values[3*n:][:n]
-	set := func(v uint64) { words[(v-base)/64%1024] |= 1 << (v % 64) }
-	for i := range a {
-		set(a[i])
-		set(b[i])
-		set(c[i])
-		set(d[i])
-	}
-	for _, v := range values[4*n:] {
-		set(v)
+// marks gives value number i, v, the bit (v-base)>>shift + start + i*step.
+type marks struct{ base, shift, start, step uint64 }
+
+// setBitsGo sets the values' bits, which must ascend. The word in hand stays in
+// a register, since neighbours would otherwise wait for each other's stores.
+func setBitsGo(words *[1024]uint64, values []uint64, m marks) {
+	var word, at uint64
+	for i, v := range values {
+		pos := (v-m.base)>>(m.shift%64) + m.start + uint64(i)*m.step
+		if pos/64 != at || i == 0 {
+			word = words[pos/64%1024]
+		}
+		at, word = pos/64, word|1<<(pos%64)
+		words[at%1024] = word
 	}
 }
 
@@ -73,14 +70,14 @@ func decodeBitmap(p *Page, buf *Run) bool {
 	words[0] &^= below
 	words[bitmapWords] &= below
 	n := int(field(p, atEntries))
-	values := AppendBits(slices.Grow(buf.Values[:0], n), words[:], first&^63)
+	values := AppendBits(resize(buf.Values, n+64)[:0], words[:], first&^63)
 	buf.Values = values
 	return n > 0 && n == len(values) && values[0] == first && values[n-1] >= first
 }
 
 // AppendBits appends base+i to dst for each bit i that is set in bitmap. It may
 // overwrite any of dst's spare capacity.
-func AppendBits(dst, bitmap []uint64, base uint64) []uint64 { return appendBitsGo(dst, bitmap, base) }
+func AppendBits(dst, bitmap []uint64, base uint64) []uint64 { return appendBits(dst, bitmap, base) }
 
 func appendBitsGo(dst, bitmap []uint64, base uint64) []uint64 {
 	for _, word := range bitmap {

@@ -3,6 +3,7 @@ package sorted
 import (
 	"math"
 	"math/bits"
+	"unsafe"
 )
 
 // MaxIndexPages is the most pages that an Index can describe.
@@ -77,33 +78,71 @@ func (x Index) First(page int) uint64 { return le.Uint64(x[indexHeaderSize+8*pag
 // Find returns the last page whose first value is at most v, or 0 if there is
 // none. Whatever x holds, the result is 0 or less than Pages.
 func (x Index) Find(v uint64) int {
-	n := x.Pages()
-	if n == 0 {
+	n := uint64(x.Pages())
+	if n < 2 {
 		return 0
 	}
-	slot := int(slotOf(v, x.First(0), le.Uint64(x), uint64(n)))
-	at := indexHeaderSize + 8*(n+indexPadding) + 2*slot
-	bounds := le.Uint32(x[at : at+4])
-	hi := min(int(bounds>>16), n-1)
-	lo := min(int(bounds&0xffff), hi)
-	for hi-lo > indexPadding {
-		half := (hi - lo + 1) / 2
-		_, below := bits.Sub64(v, x.First(lo+half), 0)
-		size := hi - lo - half
-		lo += half & int(below-1)
-		hi = lo + size
+	firsts, slots := x.tables(n)
+	lo, hi := slots.pages(slotOf(v, firsts.at(0), le.Uint64(x), n))
+	if hi-lo > indexPadding || hi >= n {
+		lo, hi = firsts.narrow(v, lo, min(hi, n-1))
 	}
-	at = indexHeaderSize + 8*(lo+1)
-	next := x[at : at+16]
-	_, a := bits.Sub64(v, le.Uint64(next), 0)
-	_, b := bits.Sub64(v, le.Uint64(next[8:]), 0)
-	return min(lo+2-int(a+b), hi)
+	return int(firsts.pick(v, lo, hi))
 }
 
 // FindBatch sets pages[i] to Find(values[i]) for each value.
 func (x Index) FindBatch(values []uint64, pages []uint32) {
 	pages = pages[:len(values)]
-	for i, v := range values {
-		pages[i] = uint32(x.Find(v))
+	n := x.Pages()
+	if n < 2 {
+		clear(pages)
+		return
 	}
+	for i := 0; i < len(values); i++ {
+		if i += findEasy(x, n, values[i:min(len(values), i+assemblyLen)], pages[i:]); i < len(values) {
+			pages[i] = uint32(x.Find(values[i]))
+		}
+	}
+}
+
+// The tables of an Index are read without bounds checks, which would double the
+// cost of Find. Pages has checked their lengths.
+type (
+	firstTable struct{ start unsafe.Pointer }
+	slotTable  struct{ start unsafe.Pointer }
+)
+
+func (x Index) tables(pages uint64) (firstTable, slotTable) {
+	firsts := unsafe.Add(unsafe.Pointer(unsafe.SliceData(x)), indexHeaderSize)
+	return firstTable{firsts}, slotTable{unsafe.Add(firsts, 8*(pages+indexPadding))}
+}
+
+// pages returns the first and last page that a slot can lead to.
+func (t slotTable) pages(slot uint64) (lo, hi uint64) {
+	both := uint64(le.Uint32((*[4]byte)(unsafe.Add(t.start, 2*slot))[:]))
+	return both & 0xffff, both >> 16
+}
+
+func (t firstTable) at(page uint64) uint64 {
+	return le.Uint64((*[8]byte)(unsafe.Add(t.start, 8*page))[:])
+}
+
+// narrow halves the pages from lo to hi until pick can choose among them.
+func (t firstTable) narrow(v, lo, hi uint64) (uint64, uint64) {
+	lo = min(lo, hi)
+	for hi-lo > indexPadding {
+		half := (hi - lo + 1) / 2
+		size := hi - lo - half
+		_, below := bits.Sub64(v, t.at(lo+half), 0)
+		lo += half & (below - 1)
+		hi = lo + size
+	}
+	return lo, hi
+}
+
+func (t firstTable) pick(v, lo, hi uint64) uint64 {
+	next := (*[16]byte)(unsafe.Add(t.start, 8*lo+8))
+	_, a := bits.Sub64(v, le.Uint64(next[:]), 0)
+	_, b := bits.Sub64(v, le.Uint64(next[8:]), 0)
+	return min(lo+2-a-b, hi)
 }

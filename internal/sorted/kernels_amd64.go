@@ -4,7 +4,10 @@ package sorted
 
 import "golang.org/x/sys/cpu"
 
-var hasBMI = cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
+var (
+	hasBMI    = cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
+	hasAVX512 = hasBMI && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
+)
 
 // declined is the assembly's answer in the rare cases that it leaves to countGo:
 // crowded buckets, tabled counts, and reads near the end of the page.
@@ -36,9 +39,8 @@ func countBatch(pages []*Page, values []uint64, counts []uint32) {
 		countBatchGo(pages, values, counts)
 		return
 	}
-	// Assembly cannot be preempted, so it gets a bounded amount at a time.
 	for len(values) > 0 {
-		n := min(len(values), 4096)
+		n := min(len(values), assemblyLen)
 		if countBatchBMI(&pages[0], &values[0], &counts[0], n) == declined {
 			for i, c := range counts[:n] {
 				if c == declined {
@@ -50,12 +52,59 @@ func countBatch(pages []*Page, values []uint64, counts []uint32) {
 	}
 }
 
-func split(zeros *[pageBits / 64]uint64, packed *[PageSize + 8]byte, entries []uint64, width, high, low uint) {
-	if hasBMI {
-		splitBMI(zeros, packed, entries, width, high, low)
-	} else {
-		splitGo(zeros, packed, entries, width, high, low)
+// findEasy is FindBatch up to the first value that needs a binary search, and
+// returns how far it came.
+func findEasy(x Index, n int, values []uint64, pages []uint32) int {
+	if !hasBMI {
+		return 0
 	}
+	return findBMI(&x[0], n, values, &pages[0])
+}
+
+func setBits(words *[1024]uint64, values []uint64, m marks) {
+	if hasAVX512 {
+		n := setBitsAVX512(words, values, &m)
+		values, m.start = values[n:], m.start+uint64(n)*m.step
+	}
+	setBitsGo(words, values, m)
+}
+
+func packLows(packed *[PageSize + 8]byte, entries []uint64, width, low uint) {
+	if hasBMI {
+		packLowsBMI(packed, entries, width, low)
+	} else {
+		packLowsGo(packed, entries, width, low)
+	}
+}
+
+func appendBits(dst, bitmap []uint64, base uint64) []uint64 {
+	// The assembly writes up to 64 values a word, whether it keeps them or not.
+	for hasAVX512 && len(bitmap) > 0 && cap(dst)-len(dst) >= 64 {
+		words := min(len(bitmap), (cap(dst)-len(dst))/64, assemblyLen)
+		dst = dst[:len(dst)+listBitsAVX512(&dst[:cap(dst)][len(dst)], bitmap[:words], base)]
+		bitmap, base = bitmap[words:], base+64*uint64(words)
+	}
+	return appendBitsGo(dst, bitmap, base)
+}
+
+func join(p *Page, values []uint64, width, lows uint) {
+	done := 0
+	if hasAVX512 {
+		done = joinAVX512(p, values, width, lows)
+	}
+	joinGo(p, values, done, width, lows)
+}
+
+func ascending(values []uint64) int {
+	done := 0
+	for hasAVX512 && len(values)-done > 16 {
+		n := min(len(values)-done-1, assemblyLen) &^ 15
+		pairs := ascendingAVX512(&values[done], n)
+		if done += pairs; pairs < n {
+			return done + 1
+		}
+	}
+	return done + ascendingGo(values[done:])
 }
 
 //go:noescape
@@ -67,4 +116,23 @@ func countBMI(p *Page, v uint64) uint32
 func countBatchBMI(pages **Page, values *uint64, counts *uint32, n int) uint32
 
 //go:noescape
-func splitBMI(zeros *[pageBits / 64]uint64, packed *[PageSize + 8]byte, entries []uint64, width, high, low uint)
+func findBMI(index *byte, n int, values []uint64, pages *uint32) int
+
+//go:noescape
+func packLowsBMI(packed *[PageSize + 8]byte, entries []uint64, width, low uint)
+
+// setBitsAVX512 and joinAVX512 return how many values they dealt with.
+//
+//go:noescape
+func setBitsAVX512(words *[1024]uint64, values []uint64, m *marks) int
+
+//go:noescape
+func joinAVX512(p *Page, values []uint64, width, lows uint) int
+
+//go:noescape
+func listBitsAVX512(dst *uint64, bitmap []uint64, base uint64) int
+
+// ascendingAVX512 returns how many of n pairs of neighbours ascend before one does not.
+//
+//go:noescape
+func ascendingAVX512(values *uint64, n int) int

@@ -6,6 +6,16 @@ func count(p *Page, v uint64) uint32 { return countGo(p, v) }
 
 func countBatch(pages []*Page, values []uint64, counts []uint32) { countBatchGo(pages, values, counts) }
 
-func split(zeros *[pageBits / 64]uint64, packed *[PageSize + 8]byte, entries []uint64, width, high, low uint) {
-	splitGo(zeros, packed, entries, width, high, low)
+func packLows(packed *[PageSize + 8]byte, entries []uint64, width, low uint) {
+	packLowsGo(packed, entries, width, low)
 }
+
+func findEasy(Index, int, []uint64, []uint32) int { return 0 }
+
+func setBits(words *[1024]uint64, values []uint64, m marks) { setBitsGo(words, values, m) }
+
+func appendBits(dst, bitmap []uint64, base uint64) []uint64 { return appendBitsGo(dst, bitmap, base) }
+
+func join(p *Page, values []uint64, width, lows uint) { joinGo(p, values, 0, width, lows) }
+
+func ascending(values []uint64) int { return ascendingGo(values) }

@@ -20,7 +20,7 @@ func (k *packer) pack(p *Page, r Run, more bool) int {
 	dense, unit := denseLen(r)
 	fit := k.fit(r.Values, nil)
 	sparse, sparseUnit := fit, uint32(1)
-	counted := r.Counts != nil && fit > dense
+	counted := r.Counts != nil && fit > dense && leading(r.Counts[:fit], 1) < fit
 	if counted {
 		r, _ := r.Cut(fit)
 		sparse, sparseUnit = k.fitCounted(r)
@@ -59,10 +59,7 @@ func denseLen(r Run) (n int, unit uint32) {
 	if unit > maxUnit {
 		return 0, 0
 	}
-	if i := slices.IndexFunc(r.Counts[:n], func(c uint32) bool { return c != unit }); i >= 0 {
-		n = i
-	}
-	return n, unit
+	return leading(r.Counts[:n], unit), unit
 }
 
 // fit returns how many entries a sparse page takes, when the first n of them
@@ -98,10 +95,8 @@ func (k *packer) expand(r Run, unit uint32) int {
 	most := uint32(min(1+8*rowSize/(width+1), 8))
 	entries, table := k.entries[:0], k.table[:0]
 	plainFrom, firstOdd := 0, pageBits
-	for i, count := range r.Counts {
-		if count == unit {
-			continue
-		}
+	for i := leading(r.Counts, unit); i < len(r.Counts); i += 1 + leading(r.Counts[i+1:], unit) {
+		count := r.Counts[i]
 		entries = append(entries, r.Values[plainFrom:i+1]...)
 		plainFrom, firstOdd = i+1, min(firstOdd, len(entries))
 		if count%unit != 0 || count/unit > most {

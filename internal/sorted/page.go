@@ -36,7 +36,7 @@ const (
 	kindSparse = 3
 )
 
-// Offsets of the header's fields. kernels_amd64.s reads them too.
+// Offsets of the header's fields. lookup_amd64.s reads them too.
 const (
 	atTag     = 8  // kind, and above it the width of a sparse page's low parts
 	atUnit    = 9  // the count that one entry stands for

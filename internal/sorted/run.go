@@ -1,8 +1,6 @@
 package sorted
 
-import (
-	"slices"
-)
+import "slices"
 
 // Run is a strictly ascending list of values. Counts is nil if every count is
 // 1; otherwise it has a count, never 0, for each value.
@@ -70,25 +68,68 @@ func appendCounts(dst []uint32, n int, count uint32) []uint32 {
 }
 
 // resize returns a slice of length n, in s if there is room.
-func resize[T uint64 | uint32](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
+func resize(s []uint64, n int) []uint64 { return slices.Grow(s[:0], n)[:n] }
 
 // AddCounts returns a+b, or MaxCount if that is less.
 func AddCounts(a, b uint32) uint32 { return uint32(min(uint64(a)+uint64(b), MaxCount)) }
 
-// joinEqual joins equal neighbours in place and sums their counts. The run must
-// have counts and must not be empty.
-func joinEqual(r Run) Run {
-	values, counts := r.Values, r.Counts[:len(r.Values)]
-	n, previous := 0, values[0]
+// Ascending returns the length of the strictly ascending prefix of values.
+func Ascending(values []uint64) int { return ascending(values) }
+
+func ascendingGo(values []uint64) int {
 	for i := 1; i < len(values); i++ {
-		if v := values[i]; v == previous {
-			counts[n] = AddCounts(counts[n], counts[i])
-		} else {
-			n++
-			values[n], counts[n], previous = v, counts[i], v
+		if values[i] <= values[i-1] {
+			return i
 		}
 	}
-	return Run{values[:n+1], counts[:n+1]}
+	return len(values)
+}
+
+// JoinEqual makes a Run of values that never descend. It joins equal neighbours
+// in place, and sums their counts unless those are nil.
+func JoinEqual(values []uint64, counts []uint32) Run {
+	const short = 16
+	n := Ascending(values) // values kept
+	for i := n; i < len(values); {
+		// Repeats are met one by one while they are frequent; between rare ones
+		// whole stretches move.
+		previous := values[n-1]
+		for calm := 0; calm < short && i < len(values); i++ {
+			if v := values[i]; v != previous {
+				if values[n], previous = v, v; counts != nil {
+					counts[n] = counts[i]
+				}
+				n, calm = n+1, calm+1
+			} else if calm = 0; counts != nil {
+				counts[n-1] = AddCounts(counts[n-1], counts[i])
+			}
+		}
+		stretch := Ascending(values[i-1:]) - 1
+		if copy(values[n:], values[i:i+stretch]); counts != nil {
+			copy(counts[n:], counts[i:i+stretch])
+		}
+		n, i = n+stretch, i+stretch
+	}
+	r, _ := Run{values, counts}.Cut(n)
+	return r
+}
+
+// AppendOnes appends n counts of 1.
+func AppendOnes(dst []uint32, n int) []uint32 { return appendCounts(dst, n, 1) }
+
+// leading returns how many counts at the front equal count.
+func leading(counts []uint32, count uint32) int {
+	n := 0
+	for ; n+8 <= len(counts); n += 8 {
+		c := (*[8]uint32)(counts[n:])
+		if (c[0]^count)|(c[1]^count)|(c[2]^count)|(c[3]^count)|(c[4]^count)|(c[5]^count)|(c[6]^count)|(c[7]^count) != 0 {
+			break
+		}
+	}
+	for n < len(counts) && counts[n] == count {
+		n++
+	}
+	return n
 }
 
 // UpTo returns how many of the ascending values are at most last.

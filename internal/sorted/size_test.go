@@ -21,7 +21,7 @@ func scattered(n int, gap float64) Run {
 		part -= math.Floor(part)
 		r.Values[i] = whole
 	}
-	return joinEqual(r)
+	return JoinEqual(r.Values, r.Counts)
 }
 
 // fiveOfSeven returns about n values, each integer with a chance of 5 in 7.

@@ -186,10 +186,11 @@ func encodeSparse(p *Page, l layout, entries []uint64, unit uint32, distinct int
 	le.PutUint16(p[atBuckets:], uint16(l.buckets))
 	p[atStride] = byte(l.stride)
 
-	var zeros [pageBits / 64]uint64
+	var zeros [1024]uint64
 	var packed [PageSize + 8]byte
 	highs, lows := l.highs(), l.lows()
-	split(&zeros, &packed, entries, l.width, highs+1, lows)
+	setBits(&zeros, entries, marks{first, uint64(l.width), uint64(highs + 1), 1})
+	packLows(&packed, entries, l.width, lows)
 	copy(p[lows/8:], packed[lows/8:])
 	for i := highs / 64; 64*i < lows; i++ {
 		w := ^zeros[i]
@@ -220,14 +221,11 @@ func encodeSparse(p *Page, l layout, entries []uint64, unit uint32, distinct int
 	}
 }
 
-// splitGo marks the unary position of each entry in zeros, counting from bit
-// high, and packs the low parts from bit low on.
-func splitGo(zeros *[pageBits / 64]uint64, packed *[PageSize + 8]byte, entries []uint64, width, high, low uint) {
+// packLowsGo packs the low parts of the entries' offsets from bit low on.
+func packLowsGo(packed *[PageSize + 8]byte, entries []uint64, width, low uint) {
 	first, mask := entries[0], uint64(1)<<width-1
 	var pending uint64
-	for i, v := range entries {
-		pos := high + uint(i) + uint((v-first)>>(width%64))
-		zeros[pos%pageBits/64] |= 1 << (pos % 64)
+	for _, v := range entries {
 		pending |= (v - first) & mask << (low % 8)
 		le.PutUint64(packed[low%pageBits/8:], pending)
 		pending >>= (low%8 + width) & 56
@@ -254,29 +252,38 @@ func decodeSparse(p *Page, buf *Run) bool {
 		return false
 	}
 
-	// Samples are 16 bits wide, so the highs start on a byte.
+	// Samples are 16 bits wide, so the highs start on a byte and loads are whole.
 	var zeros [pageBits / 64]uint64
 	words := (lows - highs + 63) / 64
 	for i := range words {
 		zeros[i] = ^bitsAt(p, highs+64*i)
 	}
 	zeros[words-1] &= math.MaxUint64 >> (64*words - (lows - highs))
-	values := AppendBits(resize(buf.Values, int(l.entries))[:0], zeros[:words], 0)
+	values := AppendBits(resize(buf.Values, int(l.entries)+64)[:0], zeros[:words], 0)
 	buf.Values = values
-	first, mask := First(p), uint64(1)<<l.width-1
-	previous, repeats := first, 0
-	for i, pos := range values {
-		v := first + ((pos-uint64(i)-1)<<(l.width%64) | bitsAt(p, lows)&mask)
-		lows += l.width
-		if v < previous {
-			return false
-		}
-		if v == previous {
-			repeats++
-		}
-		values[i], previous = v, v
+	join(p, values, l.width, lows)
+	sorted, repeats := order(values)
+	return sorted && values[0] == First(p) && (!repeats || p[atRepeats] != noRepeats)
+}
+
+// joinGo replaces the position of each entry's zero among the highs with its
+// value, from entry number from on. The low parts start at bit lows.
+func joinGo(p *Page, values []uint64, from int, width, lows uint) {
+	first, mask := First(p), uint64(1)<<width-1
+	for i := from; i < len(values); i++ {
+		values[i] = first + ((values[i]-uint64(i)-1)<<(width%64) | bitsAt(p, lows+uint(i)*width)&mask)
 	}
-	return values[0] == first && (repeats == 1 || p[atRepeats] != noRepeats)
+}
+
+// order reports whether values never descend, and if so whether any repeats.
+func order(values []uint64) (sorted, repeats bool) {
+	for n := Ascending(values); n < len(values); n = Ascending(values) {
+		if values[n] != values[n-1] {
+			return false, false
+		}
+		values, repeats = values[n:], true
+	}
+	return true, repeats
 }
 
 // joinRepeats turns the entries that decodeSparse left in buf into counts.
@@ -292,7 +299,7 @@ func joinRepeats(p *Page, buf *Run) (Run, error) {
 		}
 		counts[e], previous = r.count, e
 	}
-	*buf = joinEqual(Run{values, counts})
+	*buf = JoinEqual(values, counts)
 	if len(buf.Values) != int(field(p, PageSize-trailerSize)) {
 		return Run{}, ErrBadPage
 	}

@@ -198,7 +198,7 @@ func Map(s *Stream, universe uint64) Source {
 			for i, v := range mapped {
 				mapped[i], _ = bits.Mul64(v, universe)
 			}
-			joined := joinEqual(buf)
+			joined := JoinEqual(buf.Values, buf.Counts)
 			ready, rest := joined.Cut(len(joined.Values) - 1)
 			held, heldCount = rest.Values[0], rest.Counts[0]
 			if len(ready.Values) > 0 {

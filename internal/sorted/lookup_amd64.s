@@ -271,51 +271,49 @@ decline:
 	MOVL AX, ret+32(FP)
 	JMP  store
 
-// func splitBMI(zeros *[512]uint64, packed *[4104]byte, entries []uint64, width, high, low uint)
-TEXT ·splitBMI(SB), NOSPLIT, $0-64
-	MOVQ zeros+0(FP), R8
-	MOVQ packed+8(FP), R9
-	MOVQ entries_base+16(FP), SI
-	MOVQ entries_len+24(FP), DI
-	MOVQ width+40(FP), CX
-	MOVQ high+48(FP), R10
-	MOVQ low+56(FP), R11
-	LEAQ (SI)(DI*8), DI
-	MOVQ (SI), R12               // the first value
-	MOVQ R11, AX
-	SHRQ $3, AX
-	ADDQ AX, R9                  // the byte being filled
-	ANDL $7, R11                 // and its bits in use
-	XORL R13, R13                // low parts not yet passed
-	XORL R14, R14                // the word of zeros being filled
-	XORL R15, R15                // and its number
+// func findBMI(index *byte, n int, values []uint64, pages *uint32) int
+TEXT ·findBMI(SB), NOSPLIT, $0-56
+	MOVQ index+0(FP), SI
+	MOVQ n+8(FP), R8
+	MOVQ values_base+16(FP), R9
+	MOVQ values_len+24(FP), R10
+	MOVQ pages+40(FP), DI
+	MOVQ (SI), DX                               // scale
+	ADDQ $const_indexHeaderSize, SI             // first values
+	LEAQ (8*const_indexPadding)(SI)(R8*8), R11  // slots
+	DECQ R8                                     // the last page
+	MOVQ (SI), R12
+	XORL CX, CX
 
-entry:
-	MOVQ    (SI), AX
-	SUBQ    R12, AX
-	SHRXQ   CX, AX, BX
-	ADDL    R10, BX
-	INCL    R10
-	BZHIQ   CX, AX, AX
-	SHLXQ   R11, AX, AX
-	ORQ     AX, R13
-	MOVQ    R13, (R9)
-	ADDL    CX, R11
-	MOVL    R11, AX
-	ANDL    $56, AX
-	ANDL    $7, R11
-	SHRXQ   AX, R13, R13
-	SHRL    $3, AX
-	ADDQ    AX, R9
-	MOVL    BX, DX
-	SHRL    $6, DX
-	XORL    AX, AX
-	CMPL    DX, R15
-	CMOVQNE AX, R14
-	MOVL    DX, R15
-	BTSQ    BX, R14
-	MOVQ    R14, (R8)(DX*8)
-	ADDQ    $8, SI
-	CMPQ    SI, DI
-	JCS     entry
+value:
+	MOVQ    (R9)(CX*8), AX
+	MOVQ    AX, BX
+	XORL    R13, R13
+	SUBQ    R12, BX
+	CMOVQCS R13, BX
+	MULXQ   BX, R13, BX
+	CMPQ    BX, R8
+	CMOVQHI R8, BX
+	MOVWLZX 2(R11)(BX*2), R13
+	MOVWLZX (R11)(BX*2), BX
+	LEAL    2(BX), R14
+	CMPL    R13, R14
+	JHI     done
+	CMPL    BX, R13
+	JHI     done
+	CMPL    R13, R8
+	JHI     done
+	CMPQ    AX, 8(SI)(BX*8)
+	SBBL    $0, R14
+	CMPQ    AX, 16(SI)(BX*8)
+	SBBL    $0, R14
+	CMPL    R14, R13
+	CMOVLHI R13, R14
+	MOVL    R14, (DI)(CX*4)
+	INCQ    CX
+	CMPQ    CX, R10
+	JLT     value
+
+done:
+	MOVQ CX, ret+48(FP)
 	RET
