@@ -227,6 +227,26 @@ func TestRandomTable(t *testing.T) {
 	}
 }
 
+func TestRandomLines(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	var content strings.Builder
+	var want, wantRaw []record
+	for line := int64(1); content.Len() < 3*readSize; line++ {
+		key := pick("", "a", "a\tb", "ë") + strings.Repeat("x", random.IntN(3)*random.IntN(shortLine/2+8)) + pick("", "", "\x00", "é")
+		text := pick("", "", " ") + key + pick("", "", "\r", "\t")
+		content.WriteString(text + "\n")
+		if wantRaw = append(wantRaw, record{key: text, line: line}); key != "" {
+			want = append(want, record{key: key, line: line})
+		}
+	}
+	for raw, want := range map[bool][]record{false: want, true: wantRaw} {
+		if got, _, err := readAll(t, "k", content.String(), Options{Raw: raw}); err != nil || !slices.Equal(got, want) {
+			t.Errorf("raw %v: got %d records, %v; want %d", raw, len(got), err, len(want))
+		}
+	}
+}
+
 // The writer sends the next line only once the last has been read, so a reader that held lines back would hang.
 func TestPipeIsNotHeldBack(t *testing.T) {
 	stdin, w, err := os.Pipe()
@@ -252,7 +272,7 @@ func TestPipeIsNotHeldBack(t *testing.T) {
 // FuzzSplit checks that the records do not depend on where a read ends.
 func FuzzSplit(f *testing.F) {
 	f.Add("a,\"b\r\n\"\"\",c\r\n\r\n d ,e", uint(6), true, false)
-	f.Add("a\r\n b\r\rc", uint(2), false, false)
+	f.Add(strings.Repeat("a\r\n b\r\rc\n", 20), uint(74), false, false)
 	f.Fuzz(func(t *testing.T, text string, cut uint, table, raw bool) {
 		split := func(cut int) ([]record, bool) {
 			r := &Reader{opts: Options{Raw: raw}, source: &Source{}, line: 1}
@@ -292,7 +312,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func BenchmarkSplit(b *testing.B) {
-	for name, format := range map[string]string{"lines": "%d\n", "crlf": "%d\r\n", "table": "Anna Smith,%d,\"Paris, TX\",2024-01-02\n"} {
+	for name, format := range map[string]string{"lines": "%d\n", "crlf": "%d\r\n", "hashes": "%040x\n", "long": "%0200d\n", "table": "Anna Smith,%d,\"Paris, TX\",2024-01-02\n"} {
 		b.Run(name, func(b *testing.B) {
 			var text []byte
 			for i := range int64(16 << 10) {

@@ -2,8 +2,13 @@ package input
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"unicode"
 )
+
+// shortLine is the length up to which a line is scanned a word at a time.
+const shortLine = 64
 
 // lineEnds finds the ends of lines (LF, CRLF or CR) at positions that never go
 // back. It remembers the next byte of each sort, so the text is scanned once for each.
@@ -53,27 +58,58 @@ func (r *Reader) splitLines(b *Batch, text []byte, final bool) (pos int, err err
 		ends.cr = len(text)
 	}
 	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
-	keys, lines, line := b.Keys, b.lines, r.line
-	for ; pos < len(text); line++ {
+	for short := true; pos < len(text); {
+		if short {
+			pos = r.splitPlainLines(b, text, pos) // leaves the last few bytes
+		}
 		end, next := ends.find(pos)
 		if next < 0 {
 			break
 		}
 		if end-pos > MaxRecord {
-			err = errTooLong
-			break
+			return pos, errTooLong
 		}
 		key := text[pos:end]
-		pos = next
-		if !raw && !bare(key) {
-			if key = trim(key); len(key) == 0 {
-				continue
+		if !raw {
+			key = trim(key)
+		}
+		if raw || len(key) > 0 {
+			b.Keys, b.lines = append(b.Keys, key), append(b.lines, r.line)
+		}
+		pos, short = next, end-pos < shortLine
+		r.line++
+	}
+	return pos, nil
+}
+
+// splitPlainLines takes lines from pos on for as long as they are short, hold no control
+// character and need no trimming. On such lines the general way's calls cost more than its scans.
+func (r *Reader) splitPlainLines(b *Batch, text []byte, pos int) int {
+	keys, lines, n := b.Keys[:cap(b.Keys)], b.lines[:cap(b.lines)], len(b.Keys)
+	line, crlf := r.line, !r.opts.Raw
+	for ; pos+shortLine+8 <= len(text) && n < len(keys) && n < len(lines); n++ {
+		window := (*[shortLine + 8]byte)(text[pos:])
+		end := 0
+		for ; end < shortLine; end += 8 {
+			// The lowest bit that is set marks the first byte below a space.
+			word := binary.LittleEndian.Uint64(window[end:])
+			if controls := (word - 0x2020202020202020) &^ word & 0x8080808080808080; controls != 0 {
+				end += bits.TrailingZeros64(controls) / 8
+				break
 			}
 		}
-		keys, lines = append(keys, key), append(lines, line)
+		next := end
+		if window[end] == '\r' && crlf {
+			next++
+		}
+		if window[next] != '\n' || !bare(window[:end]) {
+			break
+		}
+		keys[n], lines[n] = window[:end], line
+		pos, line = pos+next+1, line+1
 	}
-	b.Keys, b.lines, r.line = keys, lines, line
-	return pos, err
+	b.Keys, b.lines, r.line = keys[:n], lines[:n], line
+	return pos
 }
 
 // bare reports that text begins and ends with visible ASCII, so that there is nothing to trim.
