@@ -8,19 +8,6 @@ const assemblyLen = 4096
 // Count returns the count of v in p, which is 0 if v is absent. It reads only
 // p and returns whatever p holds, but only a sound page gives a true answer.
 func Count(p *Page, v uint64) uint32 {
-	if kind(p) == kindBitmap {
-		return countBitmap(p, v)
-	}
-	return count(p, v)
-}
-
-// CountBatch sets counts[i] to Count(pages[i], values[i]) for each value,
-// overlapping the cache misses. It does not allocate.
-func CountBatch(pages []*Page, values []uint64, counts []uint32) {
-	countBatch(pages[:len(values)], values, counts[:len(values)])
-}
-
-func countGo(p *Page, v uint64) uint32 {
 	switch kind(p) {
 	case kindBitmap:
 		return countBitmap(p, v)
@@ -32,6 +19,20 @@ func countGo(p *Page, v uint64) uint32 {
 		}
 	}
 	return 0
+}
+
+// CountBatch sets counts[i] to Count(pages[i], values[i]) for each value,
+// overlapping the cache misses. It does not allocate.
+func CountBatch(pages []*Page, values []uint64, counts []uint32) {
+	countBatch(pages[:len(values)], values, counts[:len(values)])
+}
+
+// countGo is Count without assembly.
+func countGo(p *Page, v uint64) uint32 {
+	if kind(p) == kindSparse {
+		return countSparseGo(p, v)
+	}
+	return Count(p, v)
 }
 
 func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
@@ -49,7 +50,7 @@ func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 		}
 		prefetch.Lines(lines[:2*n])
 		for i, p := range pages[:n] {
-			counts[i] = countGo(p, values[i])
+			counts[i] = Count(p, values[i])
 		}
 		pages, values, counts = pages[n:], values[n:], counts[n:]
 	}

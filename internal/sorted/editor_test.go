@@ -98,7 +98,7 @@ func checkPage(t testing.TB, p *Page, r Run) {
 		if at, ok := slices.BinarySearch(r.Values, v); ok {
 			want = r.Count(at)
 		}
-		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want {
+		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want || countGo(p, v) != want {
 			t.Fatalf("count of %d = %d, batch %d, plain %d; want %d (header %x)", v, got, fast[i], plain[i], want, p[:headerSize])
 		}
 	}
@@ -116,6 +116,20 @@ func checkPages(t testing.TB, data []byte, want Run) {
 		checkPage(t, pageAt(data, i), r)
 		all.Extend(r)
 	}
+	// One batch over all the pages mixes their kinds.
+	var pages []*Page
+	var probes []uint64
+	for i, x := 0, indexOf(data); i < min(len(want.Values), 1000); i++ {
+		v := want.Values[i*7919%len(want.Values)] + uint64(i%3/2)
+		pages, probes = append(pages, pageAt(data, x.Find(v))), append(probes, v)
+	}
+	counts := make([]uint32, len(probes))
+	CountBatch(pages, probes, counts)
+	for i, v := range probes {
+		if want := countGo(pages[i], v); counts[i] != want {
+			t.Fatalf("count of %d in a mixed batch = %d, want %d", v, counts[i], want)
+		}
+	}
 	if !equalRuns(all, want) {
 		t.Fatalf("pages hold %d values, which differ from the %d wanted", len(all.Values), len(want.Values))
 	}
@@ -128,6 +142,7 @@ var shapes = map[string]func(*rand.Rand) uint64{
 	"sparse":    func(r *rand.Rand) uint64 { return r.Uint64N(3_000_000) },
 	"wide":      func(r *rand.Rand) uint64 { return r.Uint64() },
 	"clustered": func(r *rand.Rand) uint64 { return r.Uint64N(20)<<50 + r.Uint64N(900) },
+	"mixed":     func(r *rand.Rand) uint64 { return r.Uint64N(30_000) << (r.UintN(5) / 4 * 20) },
 	"any scale": func(r *rand.Rand) uint64 { return r.Uint64() >> r.UintN(64) },
 }
 

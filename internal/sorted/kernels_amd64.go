@@ -2,14 +2,19 @@
 
 package sorted
 
-import "golang.org/x/sys/cpu"
+import (
+	"math/bits"
+
+	"golang.org/x/sys/cpu"
+)
 
 var (
 	hasBMI    = cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
-	hasAVX512 = hasBMI && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
+	hasAVX512 = hasBMI && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512CD && cpu.X86.HasAVX512DQ &&
+		cpu.X86.HasAVX512VPOPCNTDQ && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
 )
 
-// declined is the assembly's answer in the rare cases that it leaves to countGo:
+// declined is the assembly's answer in the rare cases that it leaves to Go:
 // crowded buckets, tabled counts, and reads near the end of the page.
 const declined = MaxCount
 
@@ -25,31 +30,29 @@ var lanes = func() (table [64]struct{ ones, tops, bits, _ uint64 }) {
 	return table
 }()
 
-func count(p *Page, v uint64) uint32 {
+func countSparse(p *Page, v uint64) uint32 {
 	if hasBMI {
 		if n := countBMI(p, v); n != declined {
 			return n
 		}
 	}
-	return countGo(p, v)
+	return countSparseGo(p, v)
 }
 
+// blockLen is the most values for one call of countBlockAVX512.
+const blockLen = 64
+
 func countBatch(pages []*Page, values []uint64, counts []uint32) {
-	if !hasBMI {
-		countBatchGo(pages, values, counts)
-		return
-	}
-	for len(values) > 0 {
-		n := min(len(values), assemblyLen)
-		if countBatchBMI(&pages[0], &values[0], &counts[0], n) == declined {
-			for i, c := range counts[:n] {
-				if c == declined {
-					counts[i] = countGo(pages[i], values[i])
-				}
-			}
+	for hasAVX512 && len(values) >= 8 {
+		n := min(len(values), blockLen) &^ 7
+		left := countBlockAVX512(&pages[0], &values[0], &counts[0], n, min(len(values)-n, n))
+		for ; left != 0; left &= left - 1 {
+			i := bits.TrailingZeros64(left)
+			counts[i] = countGo(pages[i], values[i])
 		}
 		pages, values, counts = pages[n:], values[n:], counts[n:]
 	}
+	countBatchGo(pages, values, counts)
 }
 
 // findEasy is FindBatch up to the first value that needs a binary search, and
@@ -110,10 +113,11 @@ func ascending(values []uint64) int {
 //go:noescape
 func countBMI(p *Page, v uint64) uint32
 
-// countBatchBMI returns declined if any count is, else 0.
+// countBlockAVX512 answers a multiple of eight values, and returns a bit for each
+// that it declines. It prefetches the n headers from pages[ahead] on.
 //
 //go:noescape
-func countBatchBMI(pages **Page, values *uint64, counts *uint32, n int) uint32
+func countBlockAVX512(pages **Page, values *uint64, counts *uint32, n, ahead int) uint64
 
 //go:noescape
 func findBMI(index *byte, n int, values []uint64, pages *uint32) int

@@ -2,7 +2,7 @@
 
 package sorted
 
-func count(p *Page, v uint64) uint32 { return countGo(p, v) }
+func countSparse(p *Page, v uint64) uint32 { return countSparseGo(p, v) }
 
 func countBatch(pages []*Page, values []uint64, counts []uint32) { countBatchGo(pages, values, counts) }
 

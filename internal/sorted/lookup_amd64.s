@@ -3,53 +3,10 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// The macros take the page in SI and the value in AX, and leave R14 and R15 alone.
-
-// LOCATE reads a sparse page's header, given its tag in CX. It sets
-// AX offset, BX bucket, CX width, DX stride, R8 number of the sample,
-// R9 the sample, R10 buckets to skip, R11 start of the highs, R12 end of the highs.
-#define LOCATE(outside) \
-	SHRL    $2, CX                          \
-	SUBQ    (SI), AX                        \
-	JCS     outside                         \
-	SHRXQ   CX, AX, BX                      \
-	MOVWLZX const_atBuckets(SI), R12        \
-	CMPQ    BX, R12                         \
-	JAE     outside                         \
-	MOVBLZX const_atStride(SI), DX          \
-	SHRXL   DX, BX, R8                      \
-	BZHIL   DX, BX, R10                     \
-	ANDL    $1023, R8                       \
-	MOVWLZX const_headerSize(SI)(R8*2), R9  \
-	MOVWLZX const_headerSize(SI), R11       \
-	MOVWLZX const_atEntries(SI), DI         \
-	ADDL    R11, R12                        \
-	ADDL    DI, R12
-
-// FETCH_LOWS follows LOCATE, and prefetches the low parts at a place
-// interpolated between two samples.
-#define FETCH_LOWS \
-	MOVWLZX    const_headerSize+2(SI)(R8*2), DI \
-	SUBL       R9, DI                       \
-	IMULL      R10, DI                      \
-	SHRXL      DX, DI, DI                   \
-	ADDL       R9, DI                       \
-	SUBL       R11, DI                      \
-	SUBL       BX, DI                       \
-	IMULL      CX, DI                       \
-	ADDL       R12, DI                      \
-	SHRL       $3, DI                       \
-	ANDL       $(const_PageSize-1), DI      \
-	PREFETCHT0 -6(SI)(DI*1)                 \
-	PREFETCHT0 14(SI)(DI*1)
-
-// RESOLVE follows LOCATE, puts the count in AX and falls through.
-// First it finds the one that opens the bucket, four words at a time. Then it
-// compares all the bucket's low parts that a word holds at once: a lane of
-// x is zero if neither x nor (x &^ tops) + (tops - ones) has its top bit set.
-#define RESOLVE(decline) \
-	BZHIQ   CX, AX, AX                      \
-	ADDL    R11, BX                         \
+// BUCKET finds a bucket in the highs of page SI, four words at a time. Given a
+// sample in R9 and the buckets to skip in R10, it leaves the position of the
+// bucket's one in R9 and its size in R10. It overwrites DX, DI, R8, R11 and R13.
+#define BUCKET(decline) \
 	MOVL    R9, DX                          \
 	ANDL    $7, DX                          \
 	SHRL    $3, R9                          \
@@ -99,84 +56,107 @@ found:                                          \
 	SHRXQ   DX, (SI)(DI*1), DX              \
 	SHRQ    $1, DX                          \
 	JEQ     decline                         \
-	TZCNTQ  DX, R10                         \
-	TESTL   CX, CX                          \
-	JEQ     scale                           \
-	SUBL    BX, R9                          \
-	IMULL   CX, R9                          \
-	LEAL    1(R9)(R12*1), R9                \
-	MOVL    R10, BX                         \
-	IMULL   CX, BX                          \
-	SHLL    $5, CX                          \
-	LEAQ    ·lanes(SB), DX                  \
-	MOVQ    (DX)(CX*1), DI                  \
-	MOVQ    8(DX)(CX*1), R11                \
-	MOVQ    16(DX)(CX*1), R13               \
-	IMULQ   DI, AX                          \
-	MOVQ    R11, R12                        \
-	SUBQ    DI, R12                         \
-	XORL    R10, R10                        \
-lows:                                           \
-	MOVL    R9, DI                          \
-	SHRL    $3, DI                          \
-	CMPL    DI, $(const_PageSize-8)         \
-	JA      decline                         \
-	MOVL    R9, DX                          \
-	ANDL    $7, DX                          \
-	SHRXQ   DX, (SI)(DI*1), DX              \
-	XORQ    AX, DX                          \
-	ANDNQ   DX, R11, DI                     \
-	ADDQ    R12, DI                         \
-	ORQ     DX, DI                          \
-	ANDNQ   R11, DI, DI                     \
-	CMPL    BX, R13                         \
-	JBE     tally                           \
-	TESTL   R13, R13                        \
-	JEQ     decline                         \
-	POPCNTQ DI, DI                          \
-	ADDL    DI, R10                         \
-	ADDL    R13, R9                         \
-	SUBL    R13, BX                         \
-	JMP     lows                            \
-tally:                                          \
-	BZHIQ   BX, DI, DI                      \
-	POPCNTQ DI, DI                          \
-	ADDL    DI, R10                         \
-scale:                                          \
-	MOVBLZX const_atUnit(SI), AX            \
-	IMULL   R10, AX                         \
-	CMPB    const_atRepeats(SI), $const_tabledRepeats \
-	JNE     resolved                        \
-	CMPL    R10, $1                         \
-	JEQ     decline                         \
-resolved:
+	TZCNTQ  DX, R10
 
-// BIT_OF sets BX to AX mod bitmapBits, by a reciprocal.
-#define BIT_OF \
-	MOVQ   $0x8080808080808081, DX  \
-	MULXQ  AX, BX, DX               \
-	SHRQ   $14, DX                  \
-	IMUL3L $const_bitmapBits, DX, DX \
-	MOVL   AX, BX                   \
-	SUBL   DX, BX
-
-// TAG loads the tag into CX and jumps unless the page is sparse.
-#define TAG(other) \
-	MOVBLZX const_atTag(SI), CX \
-	LEAL    1(CX), DX           \
-	TESTB   $3, DX              \
-	JNE     other
+// All the low parts that a word holds are compared at once. With x the word xor
+// the wanted part in every lane, a lane matches if its top bit is clear in both
+// x and (x &^ tops) + (tops - ones).
 
 // func countBMI(p *Page, v uint64) uint32
 TEXT ·countBMI(SB), NOSPLIT, $0-20
 	MOVQ       p+0(FP), SI
 	MOVQ       v+8(FP), AX
 	PREFETCHT0 64(SI)
-	TAG(decline)
-	LOCATE(absent)
-	FETCH_LOWS
-	RESOLVE(decline)
-	MOVL       AX, ret+16(FP)
+	MOVBLZX    const_atTag(SI), CX
+	SHRL       $2, CX                         // width
+	SUBQ       (SI), AX                       // offset
+	JCS        absent
+	SHRXQ      CX, AX, BX                     // bucket
+	MOVWLZX    const_atBuckets(SI), R12
+	CMPQ       BX, R12
+	JAE        absent
+	BZHIQ      CX, AX, AX                     // the wanted low part
+	MOVBLZX    const_atStride(SI), DX
+	SHRXL      DX, BX, R8
+	BZHIL      DX, BX, R10
+	ANDL       $1023, R8
+	MOVWLZX    const_headerSize(SI)(R8*2), R9
+	MOVWLZX    const_headerSize(SI), R11      // the first sample is where the highs start
+	MOVWLZX    const_atEntries(SI), DI
+	ADDL       R11, BX                        // a position in the highs, less this, is an entry
+	ADDL       R11, R12
+	ADDL       DI, R12                        // the last bit of the highs
+
+	// Fetch the lows beside the highs, at a place interpolated between two samples.
+	MOVWLZX    const_headerSize+2(SI)(R8*2), DI
+	SUBL       R9, DI
+	IMULL      R10, DI
+	SHRXL      DX, DI, DI
+	ADDL       R9, DI
+	SUBL       BX, DI
+	IMULL      CX, DI
+	ADDL       R12, DI
+	SHRL       $3, DI
+	ANDL       $(const_PageSize-1), DI
+	PREFETCHT0 -6(SI)(DI*1)
+	PREFETCHT0 14(SI)(DI*1)
+
+	BUCKET(decline)
+	TESTL   CX, CX
+	JEQ     scale
+	SUBL    BX, R9
+	IMULL   CX, R9
+	LEAL    1(R9)(R12*1), R9
+	MOVL    R10, BX
+	IMULL   CX, BX
+	SHLL    $5, CX
+	LEAQ    ·lanes(SB), DX
+	MOVQ    (DX)(CX*1), DI
+	MOVQ    8(DX)(CX*1), R11
+	MOVQ    16(DX)(CX*1), R13
+	IMULQ   DI, AX
+	MOVQ    R11, R12
+	SUBQ    DI, R12
+	XORL    R10, R10
+
+lows:
+	MOVL    R9, DI
+	SHRL    $3, DI
+	CMPL    DI, $(const_PageSize-8)
+	JA      decline
+	MOVL    R9, DX
+	ANDL    $7, DX
+	SHRXQ   DX, (SI)(DI*1), DX
+	XORQ    AX, DX
+	ANDNQ   DX, R11, DI
+	ADDQ    R12, DI
+	ORQ     DX, DI
+	ANDNQ   R11, DI, DI
+	CMPL    BX, R13
+	JBE     tally
+	TESTL   R13, R13
+	JEQ     decline
+	POPCNTQ DI, DI
+	ADDL    DI, R10
+	ADDL    R13, R9
+	SUBL    R13, BX
+	JMP     lows
+
+tally:
+	BZHIQ   BX, DI, DI
+	POPCNTQ DI, DI
+	ADDL    DI, R10
+
+scale:
+	MOVBLZX const_atUnit(SI), AX
+	IMULL   R10, AX
+	CMPB    const_atRepeats(SI), $const_tabledRepeats
+	JNE     resolved
+	CMPL    R10, $1
+	JEQ     decline
+
+resolved:
+	MOVL AX, ret+16(FP)
 	RET
 
 absent:
@@ -187,89 +167,282 @@ decline:
 	MOVL $-1, ret+16(FP)
 	RET
 
-// A lookup's header is fetched 2*AHEAD turns before it is answered, and the
-// lines that the header points to AHEAD turns before.
-#define AHEAD 16
+// What the passes of countBlockAVX512 hand on: a word for each value, number R14.
+#define ARRAY(i) (8*const_blockLen*i)(SP)(R14*8)
+#define HEADER ARRAY(0) // the page's bytes 8 to 15
+#define WIDTH  ARRAY(1)
+#define WANT   ARRAY(2) // the low part
+#define SAMPLE ARRAY(3) // 0xffff if there is no bucket to find
+#define SKIP   ARRAY(4) // buckets after the sample
+#define FETCH  ARRAY(5) // the address that is read next
+#define LOWS   ARRAY(6) // position of the bucket's lows, once that of its one times the width is added
+#define SIZE   ARRAY(7) // entries in the bucket, or -1 to decline
+#define ONES   ARRAY(8)
 
-// func countBatchBMI(pages **Page, values *uint64, counts *uint32, n int) uint32
-TEXT ·countBatchBMI(SB), NOSPLIT, $0-36
-	MOVL $0, ret+32(FP)
+#define CONSTANT(value, reg) \
+	MOVQ         $(value), AX \
+	VPBROADCASTQ AX, reg
+
+// Three passes with short chains of dependent work: the headers, eight at a
+// time; the highs, singly; the lows, eight at a time. To the last, a bitmap is a
+// bucket of one 1-bit entry, and a range is a bucket of one entry of no bits.
+//
+// func countBlockAVX512(pages **Page, values *uint64, counts *uint32, n, ahead int) uint64
+TEXT ·countBlockAVX512(SB), 0, $4608-48
 	MOVQ pages+0(FP), R15
-	MOVQ $(-2*AHEAD), R14
+	MOVQ values+8(FP), SI
+	MOVQ n+24(FP), R12
+	CONSTANT(1, Z16)
+	CONSTANT(2, Z17)
+	CONSTANT(3, Z18)
+	CONSTANT(15, Z19)
+	CONSTANT(63, Z20)
+	CONSTANT(255, Z21)
+	CONSTANT(1023, Z22)
+	CONSTANT(0xffff, Z23)
+	CONSTANT(8*const_headerSize, Z24)
+	CONSTANT(const_bitmapBits, Z25)
+	CONSTANT(-1, Z26)
+	CONSTANT(const_PageSize-8, Z27)
+	VPXORQ Z28, Z28, Z28
+	KXORW  K7, K7, K7 // whether there is any bucket to find
+	XORL   R8, R8
+	XORL   R14, R14
 
-turn:
-	LEAQ       (2*AHEAD)(R14), DI
-	CMPQ       DI, n+24(FP)
-	JAE        body
-	MOVQ       (R15)(DI*8), SI
-	PREFETCHT0 (SI)
-	PREFETCHT0 64(SI)
+headers:
+	MOVQ         0(R15)(R14*8), AX
+	VMOVDQU      (AX), X0
+	MOVQ         8(R15)(R14*8), AX
+	VMOVDQU      (AX), X1
+	MOVQ         16(R15)(R14*8), AX
+	VINSERTI32X4 $1, (AX), Z0, Z0
+	MOVQ         24(R15)(R14*8), AX
+	VINSERTI32X4 $1, (AX), Z1, Z1
+	MOVQ         32(R15)(R14*8), AX
+	VINSERTI32X4 $2, (AX), Z0, Z0
+	MOVQ         40(R15)(R14*8), AX
+	VINSERTI32X4 $2, (AX), Z1, Z1
+	MOVQ         48(R15)(R14*8), AX
+	VINSERTI32X4 $3, (AX), Z0, Z0
+	MOVQ         56(R15)(R14*8), AX
+	VINSERTI32X4 $3, (AX), Z1, Z1
+	VPUNPCKHQDQ  Z1, Z0, Z2           // header
+	VPUNPCKLQDQ  Z1, Z0, Z0           // first
+	VMOVDQU64    (SI)(R14*8), Z1      // value
+	VMOVDQU64    (R15)(R14*8), Z15    // page
+	VMOVDQU64    Z2, HEADER
+	VMOVDQU64    Z16, ONES
+	VPCMPUQ      $5, Z0, Z1, K1       // not below first
+	VPSUBQ       Z0, Z1, Z0           // offset
+	VPANDQ       Z18, Z2, Z3          // kind
+	VPSRLQ       $2, Z2, Z4
+	VPANDQ       Z20, Z4, Z4          // width
+	VPSRLVQ      Z4, Z0, Z5           // bucket
+	VPSRLQ       $32, Z2, Z6
+	VPANDQ       Z23, Z6, Z6          // buckets
+	VPCMPEQQ     Z18, Z3, K1, K2
+	VPCMPUQ      $1, Z6, Z5, K2, K2   // within a sparse page
+	VPXORQ       Z13, Z13, Z13        // size
+	VPXORQ       Z14, Z14, Z14        // fetch, in bits
+	VMOVDQA64    Z23, Z9
+	KORTESTW     K2, K2
+	JEQ          others
+	KORW         K2, K7, K7
+	VPSRLQ       $48, Z2, Z7
+	VPANDQ       Z19, Z7, Z7          // stride
+	VPSRLVQ      Z7, Z5, Z8
+	VPANDQ       Z22, Z8, Z8
+	VPADDQ       Z8, Z8, Z8
+	VPADDQ       Z15, Z8, Z8
+	KMOVW        K2, K3
+	VPGATHERQQ   const_headerSize(R8)(Z8*1), K3, Z9
+	VPANDQ       Z23, Z9, Z9
+	VMOVDQA64.Z  Z9, K2, Z14
+	VPSLLVQ      Z7, Z26, Z8
+	VPANDNQ      Z5, Z8, Z10
+	VMOVDQU64    Z10, SKIP
+	VPSUBQ       Z16, Z6, Z8
+	VPSRLVQ      Z7, Z8, Z8
+	VPADDQ       Z16, Z8, Z8
+	VPSLLQ       $4, Z8, Z8
+	VPADDQ       Z24, Z8, Z8          // start of the highs
+	VPSRLQ       $16, Z2, Z10
+	VPANDQ       Z23, Z10, Z10
+	VPADDQ       Z6, Z10, Z10
+	VPADDQ       Z16, Z10, Z10
+	VPADDQ       Z8, Z10, Z10         // start of the lows
+	VPADDQ       Z5, Z8, Z8
+	VPMULUDQ     Z4, Z8, Z8
+	VPSUBQ       Z8, Z10, Z10
+	VPSLLVQ      Z4, Z26, Z8
+	VPANDNQ      Z0, Z8, Z11
+	KORTESTB     K2, K2
+	JCS          keep                 // all eight
 
-body:
-	LEAQ       AHEAD(R14), DI
-	CMPQ       DI, n+24(FP)
-	JAE        answer
-	MOVQ       values+8(FP), AX
-	MOVQ       (AX)(DI*8), AX
-	MOVQ       (R15)(DI*8), SI
-	TAG(fetchBit)
-	LOCATE(answer)
-	FETCH_LOWS
-	SHRL       $3, R9
+others:
+	VPSRLQ      $16, Z2, Z8
+	VPMULUDQ    Z16, Z8, Z8
+	VPCMPEQQ    Z17, Z3, K1, K3
+	VPCMPUQ     $1, Z8, Z0, K3, K3    // within a range
+	VMOVDQA64   Z28, K3, Z4
+	VMOVDQA64   Z16, K3, Z13
+	VPCMPEQQ    Z16, Z3, K1, K3
+	VPCMPUQ     $1, Z25, Z0, K3, K3   // within a bitmap
+	VMOVDQA64   Z16, K3, Z4
+	VMOVDQA64   Z16, K3, Z11
+	VMOVDQA64   Z16, K3, Z13
+
+	// bitmapBits is 128 * 255, and a number mod 255 is the sum of its bytes mod 255.
+	VPSRLQ  $7, Z1, Z8
+	VPSADBW Z28, Z8, Z8
+	VPSADBW Z28, Z8, Z8
+	VPSUBQ  Z21, Z8, Z7
+	VPMINUQ Z7, Z8, Z8
+	VPSLLQ  $7, Z8, Z8
+	VPSRLQ  $1, Z21, Z7
+	VPANDQ  Z7, Z1, Z7
+	VPADDQ  Z7, Z8, Z8
+	VPADDQ  Z24, Z8, K3, Z10
+	VMOVDQA64 Z10, K3, Z14
+
+keep:
+	VMOVDQU64 Z4, WIDTH
+	VMOVDQU64 Z9, SAMPLE
+	VMOVDQU64 Z10, LOWS
+	VMOVDQU64 Z11, WANT
+	VMOVDQU64 Z13, SIZE
+	VPSRLQ    $3, Z14, Z14
+	VPADDQ    Z15, Z14, Z14
+	VMOVDQU64 Z14, FETCH
+	ADDQ      $8, R14
+	CMPQ      R14, R12
+	JLT       headers
+
+	// Fetch what this block reads next, and the headers of the next block.
+	MOVQ     ahead+32(FP), BX
+	LEAQ     (R15)(BX*8), BX
+	XORL     R14, R14
+	KORTESTW K7, K7
+	JNE      fetchHighs
+
+fetchBits:
+	MOVQ       FETCH, AX
+	PREFETCHT0 (AX)
+	MOVQ       (BX)(R14*8), AX
+	PREFETCHT0 (AX)
+	INCQ       R14
+	CMPQ       R14, R12
+	JLT        fetchBits
+	JMP        compare
+
+fetchHighs:
+	MOVQ       FETCH, AX
+	PREFETCHT0 (AX)
+	PREFETCHT0 31(AX)
+	INCQ       R14
+	CMPQ       R14, R12
+	JLT        fetchHighs
+	XORL       R14, R14
+	LEAQ       ·lanes(SB), CX
+
+highs:
+	MOVQ       (BX)(R14*8), AX
+	PREFETCHT0 (AX)
+	PREFETCHT0 64(AX)
+	MOVQ       (R15)(R14*8), SI
+	MOVQ       SAMPLE, R9
+	MOVQ       SKIP, R10
+	BUCKET(decline)
+	MOVQ       R10, SIZE
+	MOVQ       WIDTH, AX
+	IMULQ      AX, R9
+	ADDQ       LOWS, R9
+	MOVQ       R9, LOWS
+	SHRQ       $3, R9
 	PREFETCHT0 (SI)(R9*1)
-	PREFETCHT0 31(SI)(R9*1)
+	PREFETCHT0 7(SI)(R9*1)
+	SHLL       $5, AX
+	MOVQ       (CX)(AX*1), AX
+	MOVQ       AX, ONES
 
-answer:
-	TESTQ R14, R14
-	JMI   next
-	MOVQ  values+8(FP), AX
-	MOVQ  (AX)(R14*8), AX
-	MOVQ  (R15)(R14*8), SI
-	TAG(dense)
-	LOCATE(absent)
-	RESOLVE(decline)
-
-store:
-	MOVQ counts+16(FP), DX
-	MOVL AX, (DX)(R14*4)
-
-next:
+nextHighs:
 	INCQ R14
-	CMPQ R14, n+24(FP)
-	JLT  turn
+	CMPQ R14, R12
+	JLT  highs
+
+compare:
+	MOVQ counts+16(FP), DI
+	XORL R8, R8
+	XORL R9, R9
+	XORL R14, R14
+
+lows:
+	VMOVDQU64 WIDTH, Z0
+	VMOVDQU64 SIZE, Z1
+	VMOVDQU64 ONES, Z2
+	VMOVDQU64 LOWS, Z3
+	VPMULDQ   Z0, Z1, Z4        // bits left to compare
+	VPMULLQ   WANT, Z2, Z5
+	VPSUBQ    Z16, Z0, Z6
+	VPSLLVQ   Z6, Z2, Z6        // tops
+	VPSUBQ    Z2, Z6, Z7
+	VPLZCNTQ  Z2, Z8
+	VPSUBQ    Z8, Z20, Z8
+	VPADDQ    Z0, Z8, Z8        // bits compared at once
+	VPTESTNMQ Z0, Z0, K1
+	VMOVDQA64.Z Z1, K1, Z9      // matches; with no low parts, every entry
+	VPCMPGTQ  Z28, Z4, K1
+
+word:
+	VPSRLQ     $3, Z3, Z10
+	VPMINUQ    Z27, Z10, Z10
+	VPSLLQ     $3, Z10, Z11
+	VPSUBQ     Z11, Z3, Z11
+	VPADDQ     (R15)(R14*8), Z10, Z10
+	VPXORQ     Z12, Z12, Z12
+	KMOVW      K1, K2
+	VPGATHERQQ (R8)(Z10*1), K2, Z12
+	VPSRLVQ    Z11, Z12, Z12
+	VPXORQ     Z5, Z12, Z12
+	VPANDNQ    Z12, Z6, Z13
+	VPADDQ     Z7, Z13, Z13
+	VPSLLVQ    Z4, Z26, Z14
+	VPTERNLOGQ $0xfe, Z14, Z12, Z13 // or of the three
+	VPANDNQ    Z6, Z13, Z13
+	VPOPCNTQ   Z13, Z13
+	VPADDQ     Z13, Z9, K1, Z9
+	VPADDQ     Z8, Z3, Z3
+	VPSUBQ     Z8, Z4, Z4
+	VPCMPGTQ   Z28, Z4, K1, K1
+	KORTESTW   K1, K1
+	JNE        word
+
+	VMOVDQU64 HEADER, Z2
+	VPSRLQ    $56, Z2, Z3
+	VPCMPEQQ  Z17, Z3, K1
+	VPCMPEQQ  Z16, Z9, K1, K1   // the count may be in the table
+	VPCMPEQQ  Z26, Z1, K2
+	KORW      K1, K2, K1
+	KMOVW     K1, AX
+	SHLXQ     R14, AX, AX
+	ORQ       AX, R9
+	VPSRLQ    $8, Z2, Z2
+	VPANDQ    Z21, Z2, Z2
+	VPMULUDQ  Z2, Z9, Z9
+	VPMOVQD   Z9, Y9
+	VMOVDQU   Y9, (DI)(R14*4)
+	ADDQ      $8, R14
+	CMPQ      R14, R12
+	JLT       lows
+	VZEROUPPER
+	MOVQ      R9, ret+40(FP)
 	RET
 
-fetchBit:
-	BIT_OF
-	SHRL       $3, BX
-	PREFETCHT0 const_headerSize(SI)(BX*1)
-	JMP        answer
-
-dense:
-	ANDL    $3, CX
-	CMPL    CX, $const_kindBitmap
-	JNE     decline
-	BIT_OF
-	SUBQ    (SI), AX
-	JCS     absent
-	CMPQ    AX, $const_bitmapBits
-	JAE     absent
-	MOVL    BX, DX
-	SHRL    $5, DX
-	SHRXL   BX, const_headerSize(SI)(DX*4), DX
-	ANDL    $1, DX
-	MOVBLZX const_atUnit(SI), AX
-	IMULL   DX, AX
-	JMP     store
-
-absent:
-	XORL AX, AX
-	JMP  store
-
 decline:
-	MOVL $-1, AX
-	MOVL AX, ret+32(FP)
-	JMP  store
+	CMPQ SAMPLE, $0xffff
+	JEQ  nextHighs
+	MOVQ $-1, SIZE
+	JMP  nextHighs
 
 // func findBMI(index *byte, n int, values []uint64, pages *uint32) int
 TEXT ·findBMI(SB), NOSPLIT, $0-56

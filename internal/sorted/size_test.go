@@ -72,9 +72,13 @@ func TestSetSizes(t *testing.T) {
 
 func TestCountingSizes(t *testing.T) {
 	for bits := 0.2; bits < 30; bits += 0.37 {
-		got := bitsPerKey(edit(t, nil, scattered(200_000, math.Exp2(bits)/0.9), Run{}, true)) - bits
-		t.Logf("rate 2^-%.2f: +%.3f", bits, got)
-		if got > 2.45 {
+		data := edit(t, nil, scattered(200_000, math.Exp2(bits)/0.9), Run{}, true)
+		r, err := Decode(pageAt(data, 0), new(Run))
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkPage(t, pageAt(data, 0), r)
+		if got := bitsPerKey(data) - bits; got > 2.45 {
 			t.Errorf("rate 2^-%.2f: %.3f extra bits a key", bits, got)
 		}
 	}
@@ -108,6 +112,22 @@ func TestConsecutiveValues(t *testing.T) {
 	checkPages(t, holed, Run{Values: slices.Delete(slices.Clone(all.Values), 100_000, 100_001)})
 	if healed := edit(t, holed, hole, Run{}, false); len(data) != 2*PageSize || !bytes.Equal(healed, data) {
 		t.Errorf("%d pages, and %d after removing and adding a value", len(data)/PageSize, len(healed)/PageSize)
+	}
+}
+
+func TestEveryKindInOneSet(t *testing.T) {
+	all := consecutive(9, 40_000)
+	all.Extend(fiveOfSeven(40_000))
+	for _, v := range scattered(40_000, 99).Values {
+		all.Values = append(all.Values, v+1e6)
+	}
+	data, kinds := edit(t, nil, all, Run{}, false), map[byte]bool{}
+	checkPages(t, data, all)
+	for i := range len(data) / PageSize {
+		kinds[kind(pageAt(data, i))] = true
+	}
+	if len(kinds) != 3 {
+		t.Errorf("kinds %v", kinds)
 	}
 }
 
@@ -189,4 +209,10 @@ func TestFormatIsPinned(t *testing.T) {
 	if got := fmt.Sprintf("%x", sha256.Sum256(stored)); got != want {
 		t.Errorf("digest %s, want %s", got, want)
 	}
+}
+
+func TestDocumentedExample(t *testing.T) {
+	p := Page{0: 100, 8: 0x0b, 1, 3, 0, 5, 0, 7, 0, 0x90, 0, 0x79, 0x39}
+	want := Run{Values: []uint64{100, 103, 117}}
+	checkPages(t, p[:], want)
 }
