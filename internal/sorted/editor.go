@@ -100,7 +100,7 @@ func (e *Editor) editPage(p *Page, adds, removes *Stream, end, last uint64) erro
 		return err
 	}
 	touched := adding && add <= last || removing && remove <= last
-	patchable := !e.Multiset && kind(p) == kindBitmap && !(removing && remove == first)
+	patchable := !e.Multiset && kind(p) == kindBitmap && (!removing || remove != first)
 	if kind(p) != 0 && (!touched || patchable) {
 		span := min(end-first, math.MaxUint64-1) + 1
 		switch keep, err := e.makeWay(pageBits - usedBits(p, span)); {

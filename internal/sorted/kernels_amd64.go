@@ -19,6 +19,8 @@ var (
 const declined = MaxCount
 
 // lanes says, for each width, how to compare many low parts in one word.
+//
+//nolint:unused // the assembly reads it
 var lanes = func() (table [64]struct{ ones, tops, bits, _ uint64 }) {
 	for width := uint64(1); width <= maxWidth; width++ {
 		t := &table[width]
