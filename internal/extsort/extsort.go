@@ -197,6 +197,7 @@ func (s *Sorter) finish() {
 		m := startMerge(&s.file, s.runs[:n], memory, s.multiset, true)
 		run, err := s.file.write(m.next, s.multiset, block)
 		m.close()
+		run.chunks = m.chunks
 		s.runs, s.err = append(s.runs[n:], run), err
 	}
 }

@@ -57,6 +57,13 @@ func (f *blockFile) fanIn(words int) int {
 	return words / (f.cursorWords() + batches*batchWords*f.minQuota())
 }
 
+// reach says what one round of gathering may take from a cursor: at most quota
+// values, which lie from head to limit.
+type reach struct {
+	head, limit uint64
+	quota       int
+}
+
 // batch is the values of all runs in one range.
 type batch struct {
 	values, spare []uint64
@@ -71,9 +78,10 @@ type batch struct {
 type merger struct {
 	file     *blockFile
 	multiset bool
-	consume  bool // the runs' blocks are free once read
+	consume  bool   // the runs' blocks are free once read
+	chunks   uint64 // in all the runs
 	cursors  []cursor
-	quota    int // the most values that a batch takes from one run
+	reaches  []reach // one for each cursor, apart so that a scan of them is quick
 	decoded  sorted.Run
 
 	empty, full chan *batch
@@ -91,13 +99,18 @@ func startMerge(file *blockFile, runs []spilled, memory arena, multiset, consume
 		empty: make(chan *batch, batches), full: make(chan *batch, batches), stop: make(chan struct{}),
 	}
 	for _, run := range runs {
+		m.chunks += run.chunks
 		m.cursors = append(m.cursors, cursor{
 			run: run, block: memory.take(file.blockWords), room: memory.takeRun(2*file.pageLimit, multiset),
 		})
 	}
-	m.quota = min(max(leafLen/len(runs), file.minQuota()), file.pageLimit, len(memory)/(batches*batchWords*len(runs)))
+	// The runs share a batch by their lengths, so that all use up their quota together.
+	n := min(max(leafLen, len(runs)*file.minQuota()), len(memory)/(batches*batchWords))
+	for _, run := range runs {
+		quota := 1 + int(uint64(n-len(runs))*run.chunks/m.chunks)
+		m.reaches = append(m.reaches, reach{quota: min(quota, file.pageLimit)})
+	}
 	for range batches {
-		n := m.quota * len(runs)
 		m.empty <- &batch{values: memory.take(n), spare: memory.take(n), surplus: memory.takeRun(n, true)}
 	}
 	m.workers.Go(m.readAhead)
@@ -128,6 +141,12 @@ func (m *merger) close() {
 
 func (m *merger) readAhead() {
 	defer close(m.full)
+	for i := range m.cursors {
+		if err := m.refill(i); err != nil {
+			m.full <- &batch{err: err}
+			return
+		}
+	}
 	for {
 		var b *batch
 		select {
@@ -149,40 +168,59 @@ func (m *merger) readAhead() {
 	}
 }
 
-// gather fills b with the widest next range in which no run exceeds its quota.
+// gather fills b in rounds. Each takes the widest next range in which no run
+// exceeds its quota.
 func (m *merger) gather(b *batch) error {
-	last := uint64(math.MaxUint64)
-	for i := range m.cursors {
-		c := &m.cursors[i]
-		if err := m.refill(c); err != nil {
-			return err
-		}
-		if len(c.rest.Values) >= m.quota {
-			last = min(last, c.rest.Values[m.quota-1])
-		}
-	}
 	b.values = b.values[:0]
 	b.surplus, _ = b.surplus.Cut(0)
-	for i := range m.cursors {
-		c := &m.cursors[i]
-		var piece sorted.Run
-		piece, c.rest = c.rest.Cut(sorted.UpTo(c.rest.Values[:min(len(c.rest.Values), m.quota)], last))
-		b.values = append(b.values, piece.Values...)
-		counted := min(c.counted, len(piece.Values))
-		c.counted -= counted
-		for j, count := range piece.Counts[:counted] {
-			if count > 1 {
-				b.surplus.Values = append(b.surplus.Values, piece.Values[j])
-				b.surplus.Counts = append(b.surplus.Counts, count-1)
+	for {
+		last, most, before := uint64(math.MaxUint64), 0, len(b.values)
+		for _, r := range m.reaches {
+			last = min(last, r.limit)
+		}
+		for _, r := range m.reaches {
+			if r.head <= last {
+				most += r.quota
 			}
 		}
+		if before+most > cap(b.values) {
+			return nil
+		}
+		for i, r := range m.reaches {
+			if r.head > last {
+				continue
+			}
+			m.cursors[i].moveTo(b, last, r.quota)
+			if err := m.refill(i); err != nil {
+				return err
+			}
+		}
+		if len(b.values) == before {
+			return nil
+		}
 	}
-	return nil
 }
 
-// refill decodes pages until c has its quota or its run ends.
-func (m *merger) refill(c *cursor) (err error) {
-	for len(c.rest.Values) < m.quota && (len(c.pages) > 0 || c.run.block != noBlock) {
+// moveTo moves the values up to last, of which there are at most quota, to b.
+func (c *cursor) moveTo(b *batch, last uint64, quota int) {
+	var piece sorted.Run
+	piece, c.rest = c.rest.Cut(sorted.UpTo(c.rest.Values[:min(len(c.rest.Values), quota)], last))
+	b.values = append(b.values, piece.Values...)
+	counted := min(c.counted, len(piece.Values))
+	c.counted -= counted
+	for i, count := range piece.Counts[:counted] {
+		if count > 1 {
+			b.surplus.Values = append(b.surplus.Values, piece.Values[i])
+			b.surplus.Counts = append(b.surplus.Counts, count-1)
+		}
+	}
+}
+
+// refill decodes pages until cursor i has its quota or its run ends, and updates
+// its reach.
+func (m *merger) refill(i int) (err error) {
+	c, r := &m.cursors[i], &m.reaches[i]
+	for len(c.rest.Values) < r.quota && (len(c.pages) > 0 || c.run.block != noBlock) {
 		if len(c.pages) == 0 {
 			block := c.run.block
 			if c.pages, err = m.file.read(&c.run, c.block); err != nil {
@@ -207,6 +245,13 @@ func (m *merger) refill(c *cursor) (err error) {
 		if page.Counts != nil && m.multiset {
 			c.counted = len(c.rest.Values)
 		}
+	}
+	r.head, r.limit = math.MaxUint64, math.MaxUint64
+	if len(c.rest.Values) > 0 {
+		r.head = c.rest.Values[0]
+	}
+	if len(c.rest.Values) >= r.quota {
+		r.limit = c.rest.Values[r.quota-1]
 	}
 	return nil
 }

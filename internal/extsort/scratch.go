@@ -34,8 +34,9 @@ var (
 
 // spilled is a sorted run in the scratch file, or what remains to be read of it.
 type spilled struct {
-	id    uint64
-	block int64
+	id     uint64
+	block  int64
+	chunks uint64 // how many went into it: a measure of its length
 }
 
 // blockFile hands out the blocks of the scratch file. It is safe for concurrent use.
@@ -75,7 +76,7 @@ func (f *blockFile) newRun() spilled {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.lastID++
-	return spilled{f.lastID, block}
+	return spilled{id: f.lastID, block: block, chunks: 1}
 }
 
 func asBytes(words []uint64) []byte {
