@@ -23,14 +23,15 @@ type Goal struct {
 	Capacity uint64 // 0 when unknown
 	Rate     float64
 	Fixed    bool
+	Shares   int // sets of layers that divide Rate among them; 0 means 1
 }
+
+func (g Goal) shares() float64 { return float64(max(g.Shares, 1)) }
 
 // Check refuses a goal that no filter can keep.
 func (g Goal) Check() error {
-	lowest := 4 * float64(max(g.Capacity, fewestKeys)) / values
+	lowest := 4 * g.shares() * float64(max(g.Capacity, fewestKeys)) / values
 	switch {
-	case !(g.Rate > 0 && g.Rate < 1):
-		return fmt.Errorf("the false-positive rate must lie between 0 and 1, as in 0.01; got %v", g.Rate)
 	case g.Capacity > MaxCapacity:
 		return fmt.Errorf("a capacity of %d is above the limit of %d keys", g.Capacity, uint64(MaxCapacity))
 	case g.Rate < lowest:
@@ -43,9 +44,10 @@ func (g Goal) Check() error {
 
 // collisions is the part of the rate set aside for keys with equal hashes.
 func (g Goal) collisions() float64 {
-	share := g.Rate / 4
+	own := g.Rate / g.shares()
+	share := own / 4
 	if g.Capacity > 0 {
-		share = max(g.Rate/16, 2*float64(g.Capacity)/values)
+		share = max(own/16, 2*float64(g.Capacity)/values)
 	}
 	return min(share, mostKeys/float64(values))
 }
@@ -54,7 +56,7 @@ func (g Goal) collisions() float64 {
 func (g Goal) MaxKeys() uint64 { return uint64(g.collisions() * values) }
 
 // Budget is what the rates of all layers may add up to.
-func (g Goal) Budget() float64 { return min(g.Rate-g.collisions(), ceiling) }
+func (g Goal) Budget() float64 { return min(g.Rate/g.shares()-g.collisions(), ceiling) }
 
 // Growth describes a filter that needs another layer.
 type Growth struct {

@@ -1,0 +1,83 @@
+package filterstore
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// catalogWait bounds the wait for another process's transaction.
+const catalogWait = 30 * time.Second
+
+// withBolt opens an existing database for one use, because bbolt keeps every
+// other process out while a writer has it open. bbolt trusts its file, and
+// panics or faults on a damaged one: that becomes an error here.
+func withBolt(path string, writable bool, use func(*bolt.DB) error) (err error) {
+	var file *os.File
+	options := &bolt.Options{
+		ReadOnly: !writable,
+		Timeout:  time.Nanosecond, // one try: bbolt's own retries are 50 ms apart
+		OpenFile: func(path string, flag int, mode os.FileMode) (*os.File, error) {
+			if info, err := os.Stat(path); err == nil && info.Size() == 0 {
+				return nil, damage.In(path, "it is empty") // bbolt would make a new database of it
+			}
+			var err error
+			file, err = os.OpenFile(path, flag&^os.O_CREATE, mode)
+			return file, err
+		},
+	}
+	var db *bolt.DB
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			osfs.Abandon(file) // Close could wait for ever on a lock that the panic left held
+			err = damage.In(path, "its pages make no sense (%v)", cause)
+		}
+	}()
+	err = retry(catalogWait, func() (done bool, err error) {
+		db, err = bolt.Open(path, 0, options)
+		return !errors.Is(err, bolterrors.ErrTimeout), err
+	})
+	var errno syscall.Errno
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return fmt.Errorf("%s is %w: another process has held it for %v", path, ErrLocked, catalogWait)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrCorrupt), errors.As(err, &errno):
+		return damage.Classify(path, err)
+	case err != nil:
+		return damage.In(path, "%v", err)
+	}
+	db.AllocSize = 64 << 10
+	err = db.View(func(tx *bolt.Tx) error {
+		info, err := file.Stat()
+		if err == nil && info.Size() < tx.Size() {
+			err = damage.In(path, "it has %d bytes of %d", info.Size(), tx.Size())
+		}
+		return err
+	})
+	if err == nil {
+		err = use(db)
+	}
+	return errors.Join(err, db.Close())
+}
+
+// retry calls try until it is done or the time is up, and returns its last error.
+func retry(limit time.Duration, try func() (done bool, err error)) error {
+	start := time.Now()
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 2*time.Millisecond) {
+		if done, err := try(); done || time.Since(start) >= limit {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}

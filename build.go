@@ -1,0 +1,221 @@
+package filterstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/sorted"
+)
+
+// build writes new segments for a filter, and then commits them all or none.
+// Merges, loads, unions and imports differ only in where the values come from.
+type build struct {
+	ctx      context.Context
+	filter   *filter
+	folder   *folder
+	settings record.Settings
+	progress *progress
+	syncs    errgroup.Group
+
+	mu   sync.Mutex
+	made []*segment
+
+	journals []string // paths of new ones, until they are committed
+}
+
+func (f *filter) newBuild(ctx context.Context) *build {
+	b := &build{ctx: ctx, filter: f, folder: f.store.folder, settings: f.record.Load().Settings, progress: progressOf(ctx)}
+	b.syncs.SetLimit(8)
+	return b
+}
+
+// changes collects adds and removals of any number, in bounded memory, for one
+// codec to apply. Its calls are made one at a time.
+type changes interface {
+	collect(ctx context.Context, values []uint64, by int32) error
+	// apply returns the layers with the changes made. Adds belong to the epoch.
+	apply(b *build, layers []*layer, epoch int64) ([]*layer, error)
+	close()
+}
+
+// newChanges takes the number of values to come, or unknownCount for a load.
+func (f *filter) newChanges(settings record.Settings, layers []*layer, count int) (changes, error) {
+	if f.kind == Bloom {
+		return f.newBloomChanges(settings, layers, count)
+	}
+	return f.newSortedChanges(count), nil
+}
+
+const unknownCount = -1
+
+// applyIndex applies a journal's changes, as its index of so many values has them.
+func (b *build) applyIndex(layers []*layer, x *index, values int) ([]*layer, error) {
+	if x == nil {
+		return layers, nil
+	}
+	c, err := b.filter.newChanges(b.settings, layers, values+1)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	if err := x.eachChange(func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) }); err != nil {
+		return nil, err
+	}
+	return c.apply(b, layers, x.epoch)
+}
+
+// eachChange passes each value as often as its net says, in no order.
+func (x *index) eachChange(use func(values []uint64, by int32) error) error {
+	var lots [2][]uint64
+	flush := func(side int) error {
+		values := lots[side]
+		if lots[side] = values[:0]; len(values) == 0 {
+			return nil
+		}
+		return use(values, add-2*int32(side))
+	}
+	err := x.Each(func(values []uint64, nets []int32) error {
+		if x.addsOnly {
+			return use(values, add)
+		}
+		for i, v := range values {
+			side := int(uint32(nets[i]) >> 31)
+			for range max(nets[i], -nets[i]) {
+				if lots[side] = append(lots[side], v); len(lots[side]) == maxAppend {
+					if err := flush(side); err != nil {
+						return err
+					}
+				}
+			}
+		}
+		return nil
+	})
+	return errors.Join(err, flush(0), flush(1))
+}
+
+// write stores pages as a new segment, and syncs it in the background.
+func (b *build) write(pages []byte, index sorted.Index, r record.Segment) (*segment, error) {
+	r.File, r.Pages = newID(), len(pages)/pageSize
+	tail := encodeTail(b.filter.id, r.File, pages, index)
+	r.Sum = damage.Sum(tail)
+	s := newSegment(b.folder, b.filter.id, r)
+	s.obsolete.Store(true)
+	s.hold()
+	b.mu.Lock()
+	b.made = append(b.made, s)
+	b.mu.Unlock()
+
+	file, err := b.folder.fs.Create(s.path)
+	if err != nil {
+		return nil, err
+	}
+	// One large write makes the kernel cache the pages in huge ones.
+	if _, err = file.WriteAt(pages, 0); err == nil {
+		_, err = file.WriteAt(tail, int64(len(pages)))
+	}
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	b.syncs.Go(func() error { return errors.Join(file.Sync(), file.Close()) })
+	return s, nil
+}
+
+// sync makes the new files durable.
+func (b *build) sync() error {
+	if err := errors.Join(b.syncs.Wait(), context.Cause(b.ctx)); err != nil || len(b.made)+len(b.journals) == 0 {
+		return err
+	}
+	return b.folder.fs.SyncDir(b.folder.dir)
+}
+
+// commit makes layers the filter's, drops the journals that they have taken in,
+// and makes any other change to the record, in one transaction. It needs f.rewriting.
+func (b *build) commit(layers []*layer, merged []*pending, change func(*record.Filter)) error {
+	f := b.filter
+	f.mu.Lock()
+	old := segmentsOf(f.layers)
+	f.mu.Unlock()
+	kept := segmentsOf(layers)
+	b.warm(old, kept)
+	if err := b.sync(); err != nil {
+		return err
+	}
+	err := f.amend(func(r *record.Filter) {
+		r.Layers, r.Epoch = recordsOf(layers), f.epoch()
+		r.Journals = slices.DeleteFunc(r.Journals, func(j record.Journal) bool {
+			return slices.ContainsFunc(merged, func(p *pending) bool { return p.file == j.File })
+		})
+		if change != nil {
+			change(r)
+		}
+	})
+	if err != nil {
+		if errors.Is(err, errUnsettled) {
+			keep(kept)
+		}
+		return err
+	}
+	keep(kept)
+	for file, s := range old {
+		s.obsolete.Store(kept[file] == nil)
+	}
+	for _, p := range merged {
+		p.obsolete.Store(true)
+	}
+
+	f.mu.Lock()
+	before := f.view.Load()
+	if before != nil {
+		before.pin() // so that the old files are not deleted under the lock
+		f.merges++
+		f.setContents(layers, slices.DeleteFunc(slices.Clone(f.pendings), func(p *pending) bool { return slices.Contains(merged, p) }))
+	}
+	f.mu.Unlock()
+	before.release()
+	return nil
+}
+
+func keep(segments map[uint64]*segment) {
+	for _, s := range segments {
+		s.obsolete.Store(false)
+	}
+}
+
+func recordsOf(layers []*layer) (records []record.Layer) {
+	for _, l := range layers {
+		records = append(records, l.record())
+	}
+	return records
+}
+
+// warm readies the new segments if lookups use most of the old ones. A filter
+// that is only written, or little read, stays out of the process's memory.
+func (b *build) warm(old, kept map[uint64]*segment) {
+	mapped := 0
+	for _, s := range old {
+		if s.isMapped() {
+			mapped++
+		}
+	}
+	for _, s := range b.made {
+		if 2*mapped > len(old) && kept[s.File] != nil && b.ctx.Err() == nil {
+			_ = s.warm() // a lookup would meet the same error, and report it
+		}
+	}
+}
+
+// close deletes the segments that were not committed.
+func (b *build) close() {
+	_ = b.syncs.Wait() // sync has reported it, if it matters
+	for _, s := range b.made {
+		s.release()
+	}
+	b.folder.remove(b.journals...)
+}

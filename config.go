@@ -1,0 +1,142 @@
+package filterstore
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Kind is a way to store a set. The zero value chooses Exact for int and phone
+// keys with neither FPRate nor TTL, and Bloom otherwise.
+type Kind string
+
+// The kinds of filter.
+const (
+	// Bloom takes any keys and is the fastest. It has false positives and cannot remove.
+	Bloom Kind = record.Bloom
+	// Counting takes any keys, counts them and removes them. It has false positives.
+	Counting Kind = record.Counting
+	// Exact takes numbers, removes and lists them, and is never wrong.
+	Exact Kind = record.Exact
+)
+
+// KeyType says which spellings are the same key. It is stored with a filter and
+// applied to every key:
+//
+//	"bytes"         exactly as given; the default
+//	"caseless"      Unicode text in any letter case: e-mail addresses, hosts
+//	"hex:N"         N hexadecimal digits in either case
+//	"int"           a decimal uint64; the default for Exact
+//	"phone:REGION"  a phone number, international or as dialled in REGION
+type KeyType string
+
+// Config is the settings of a filter. Its zero value is a Bloom filter at 1% that grows as needed.
+type Config struct {
+	// Capacity is the number of keys expected; 0 means unknown. A filter keeps
+	// its rate past it by growing, at some cost in space and lookup time.
+	Capacity uint64
+	// FPRate is the highest false-positive rate; 0 means 0.01. Exact filters have none.
+	FPRate float64
+	// Kind is the kind of filter.
+	Kind Kind
+	// Keys is the type of its keys.
+	Keys KeyType
+	// Fixed makes adds past Capacity fail with ErrFull.
+	Fixed bool
+	// TTL, on a Bloom filter, forgets a key between TTL and 1.5 TTL after its
+	// last add. Capacity then counts the keys of one TTL.
+	TTL time.Duration
+}
+
+// Resolve returns c with its defaults filled in, or an error that names a bad setting.
+func (c Config) Resolve() (Config, error) {
+	settings, _, err := c.settings()
+	return configOf(settings), err
+}
+
+func (c Config) settings() (record.Settings, *keys.Type, error) {
+	kind := Kind(strings.ToLower(string(c.Kind)))
+	if kind == Exact {
+		c.Keys = cmp.Or(c.Keys, "int")
+	}
+	keyType, err := keys.New(string(cmp.Or(c.Keys, "bytes")))
+	if err != nil {
+		return record.Settings{}, nil, err
+	}
+	if kind == "" && keyType.Numeric() && c.FPRate == 0 && c.TTL == 0 {
+		kind = Exact
+	}
+	s := record.Settings{
+		Kind: string(cmp.Or(kind, Bloom)), Keys: keyType.Spec(), KeyRule: keyType.Rule(),
+		Capacity: c.Capacity, FPRate: cmp.Or(c.FPRate, 0.01), Fixed: c.Fixed, TTL: c.TTL,
+	}
+	if err := s.Check(); err != nil {
+		return record.Settings{}, nil, err
+	}
+	if kind == Exact {
+		s.FPRate = 0
+	}
+	return s, keyType, checkKeyType(s, keyType)
+}
+
+func checkKeyType(s record.Settings, keyType *keys.Type) error {
+	if s.Kind == record.Exact && !keyType.Numeric() {
+		return fmt.Errorf("an Exact filter holds numbers, so its keys are int or phone:REGION, not %s", s.Keys)
+	}
+	return nil
+}
+
+func configOf(s record.Settings) Config {
+	return Config{Capacity: s.Capacity, FPRate: s.FPRate, Kind: Kind(s.Kind), Keys: KeyType(s.Keys), Fixed: s.Fixed, TTL: s.TTL}
+}
+
+// sameMeaning checks the settings that decide what a stored value means.
+func sameMeaning(has, wants record.Settings) error {
+	return cmp.Or(differs("Kind", has.Kind, wants.Kind), differs("Keys", has.Keys, wants.Keys), differs("TTL", has.TTL, wants.TTL))
+}
+
+func sameSettings(has, wants record.Settings) error {
+	return cmp.Or(sameMeaning(has, wants), differs("Capacity", has.Capacity, wants.Capacity),
+		differs("FPRate", has.FPRate, wants.FPRate), differs("Fixed", has.Fixed, wants.Fixed))
+}
+
+// joinable checks that the values of one filter may go into another.
+func joinable(has, wants record.Settings) error {
+	same := sameSettings
+	if has.Kind == record.Exact {
+		same = sameMeaning
+	}
+	if err := same(has, wants); err != nil || bytes.Equal(has.KeyRule, wants.KeyRule) {
+		return err
+	}
+	return fmt.Errorf("%w: Keys are %s in both, but by the rules of different releases", ErrConfigMismatch, has.Keys)
+}
+
+func differs[T comparable](setting string, has, wants T) error {
+	if has == wants {
+		return nil
+	}
+	return fmt.Errorf("%w: %s is %v, not %v", ErrConfigMismatch, setting, has, wants)
+}
+
+const maxNameBytes = 1024
+
+func checkName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("a filter's name cannot be empty")
+	case len(name) > maxNameBytes:
+		return fmt.Errorf("a filter's name has at most %d bytes, and this one has %d", maxNameBytes, len(name))
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("a filter's name is UTF-8 text without control characters, unlike %q", name)
+	}
+	return nil
+}

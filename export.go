@@ -1,0 +1,73 @@
+package filterstore
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/filterstore/filterstore/internal/archive"
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// Export writes the filter as it is now, with its settings and cursor, as one
+// checksummed stream for [Store.Import]. It verifies all that it reads. The
+// filter stays in use meanwhile, and may be open read-only.
+func (f *Filter) Export(ctx context.Context, w io.Writer) error {
+	return f.store.running(ctx, func(ctx context.Context) error {
+		s, err := f.snapshot()
+		if err != nil {
+			return err
+		}
+		defer s.release()
+		out, err := archive.NewWriter(w, s.record)
+		if err != nil {
+			return err
+		}
+		return eachBlock(ctx, f.store.budget, s.record, progressOf(ctx), func(layer, segment int, pages []byte) error {
+			if err := s.readSegment(layer, segment, pages); err != nil {
+				return err
+			}
+			return out.Block(pages)
+		}, func(journal, at int, words []uint64) error {
+			if err := s.readJournal(journal, at, words); err != nil {
+				return err
+			}
+			return out.Block(osfs.Bytes(words))
+		})
+	})
+}
+
+// Import creates a filter from the stream of [Filter.Export], atomically and
+// durably, or gives [ErrExists]. A stream that is damaged or cut short gives
+// [ErrCorrupt] and changes nothing. It reads r to the stream's end and no further.
+func (s *Store) Import(ctx context.Context, name string, r io.Reader) (f *Filter, err error) {
+	if err := cmp.Or(s.writable(), checkName(name), s.checkFree(name)); err != nil {
+		return nil, err
+	}
+	err = s.running(ctx, func(ctx context.Context) error {
+		in, err := archive.NewReader(r)
+		if err != nil {
+			return err
+		}
+		in.Filter.ID, in.Filter.Name = newID(), name
+		draft, err := s.newFilter(in.Filter)
+		if err != nil {
+			return err
+		}
+		b := draft.newBuild(ctx)
+		defer b.close()
+		copied, err := b.copyIn(in.Filter, streamSource{in})
+		if err == nil {
+			f, err = b.install(copied, false)
+		}
+		return err
+	})
+	return f, err
+}
+
+// streamSource is asked for its blocks in the order in which they come.
+type streamSource struct{ *archive.Reader }
+
+func (s streamSource) readSegment(_, _ int, pages []byte) error { return s.Block(pages) }
+
+func (s streamSource) readJournal(_, _ int, words []uint64) error { return s.Block(osfs.Bytes(words)) }

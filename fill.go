@@ -1,0 +1,267 @@
+package filterstore
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/spill"
+)
+
+// bloomChanges is changes for Bloom pages. Values fill each layer up to its
+// limit, and the rest go on to the next.
+type bloomChanges struct {
+	filter  *filter
+	spill   *spill.Spill
+	memory  *block
+	scratch scratch
+	isLoad  bool
+	stage   *stage // or nil
+}
+
+// unknownParts divides a load of unknown size finely enough for billions of keys.
+const unknownParts = 256
+
+func (f *filter) firstLayer(settings record.Settings) bloom.Layer {
+	return bloom.Next(settings.Goal(), nil, rate.Growth{}, f.store.options.segmentPages)
+}
+
+func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, count int) (*bloomChanges, error) {
+	c := &bloomChanges{filter: f, isLoad: count == unknownCount, scratch: scratch{folder: f.store.folder, filter: f.id}}
+	parts := 1
+	if settings.Capacity > 0 && len(layers) == 0 {
+		parts = f.firstLayer(settings).Segments
+	} else if settings.Capacity == 0 && c.isLoad {
+		parts = unknownParts
+	}
+	for _, l := range layers {
+		parts = max(parts, len(l.segments))
+	}
+	// A buffer is twice its values: it is partitioned from one half into the other.
+	budget := f.store.budget
+	buffers := cap(budget.builders) + 1
+	bytes := budget.spare(min(16*int64(buffers)*int64(spill.RunWords(parts)), budget.total/2), 256<<10)
+	if all := 16 * int64(count); !c.isLoad && budget.spare(all, bytes) == all {
+		buffers, bytes = 1, all
+	}
+	var err error
+	if c.memory, err = budget.alloc(bytes); err == nil {
+		c.spill = spill.New(parts, osfs.Words(c.memory.Data), min(buffers, runtime.GOMAXPROCS(0)+1), c.scratch.open)
+	}
+	return c, err
+}
+
+func (c *bloomChanges) collect(ctx context.Context, values []uint64, _ int32) error {
+	if err := c.spill.Add(values); err != nil || c.stage == nil {
+		return err
+	}
+	return c.stage.foldIfDue(ctx)
+}
+
+func (c *bloomChanges) close() {
+	_ = c.spill.Settle() // collect or apply has reported it, if it matters
+	c.stage.close()
+	c.scratch.close()
+	c.memory.release()
+}
+
+func (c *bloomChanges) apply(b *build, layers []*layer, epoch int64) ([]*layer, error) {
+	if err := c.spill.Finish(); err != nil || c.spill.Len() == 0 && !c.stage.holdsAny() {
+		return layers, err
+	}
+	var before []*layer // of this epoch, as filled
+	layers = slices.Clone(layers)
+	for at, overflowed := 0, true; overflowed; at++ {
+		if at < len(layers) && layers[at].epoch != epoch {
+			continue
+		}
+		if at == len(layers) {
+			next, err := c.plan(b, before, epoch)
+			if err != nil {
+				return layers, err
+			}
+			layers = append(layers, next)
+		}
+		hasNext := slices.ContainsFunc(layers[at+1:], func(l *layer) bool { return l.epoch == epoch })
+		var err error
+		if layers[at], overflowed, err = c.fillLayer(b, layers[at], before, hasNext); err != nil {
+			return nil, err
+		}
+		before = append(before, layers[at])
+	}
+	if last := len(layers) - 1; len(before) > 1 && sizeOf(layers[last]).bytes == 0 {
+		layers = layers[:last] // the values were all repeats
+	}
+	return layers, nil
+}
+
+// plan returns an empty layer for the values that the layers before lack.
+func (c *bloomChanges) plan(b *build, before []*layer, epoch int64) (*layer, error) {
+	growth := rate.Growth{Complete: c.isLoad, Incoming: c.spill.Len()}
+	if c.isLoad && (len(before) > 0 || b.settings.Capacity == 0) {
+		var err error
+		if growth.Incoming, err = c.estimate(before); err != nil {
+			return nil, err
+		}
+	}
+	var plans []bloom.Layer
+	for _, l := range before {
+		plans = append(plans, l.bloom)
+	}
+	return b.emptyLayer(layout{epoch: epoch, bloom: bloom.Next(b.settings.Goal(), plans, growth, c.filter.store.options.segmentPages)}), nil
+}
+
+func (b *build) emptyLayer(of layout) *layer {
+	return newLayer(of, slices.Repeat([]*segment{newSegment(b.folder, b.filter.id, record.Segment{})}, of.bloom.Segments))
+}
+
+// sampleSize gives estimates of distinct values to 0.4%.
+const sampleSize = 64 << 10
+
+// estimate counts the distinct values that the layers lack, in a slice of the hash range.
+func (c *bloomChanges) estimate(before []*layer) (uint64, error) {
+	slice := max(c.spill.Len()/sampleSize, 1)
+	var sample []uint64
+	distinct := func() int {
+		slices.Sort(sample)
+		sample = slices.Compact(sample)
+		return len(sample)
+	}
+	err := c.eachNew(0, math.MaxUint64/slice, before, func(values []uint64) error {
+		if sample = append(sample, values...); len(sample) > 4*sampleSize {
+			sample = sample[:min(distinct(), 3*sampleSize)]
+		}
+		return nil
+	})
+	return min(uint64(distinct())*slice, c.spill.Len()), err
+}
+
+// lotSize takes a piece of a spilled run whole.
+const lotSize = 144 << 10
+
+// eachNew passes the values of a range that the layers lack. Their bits never go away.
+func (c *bloomChanges) eachNew(first, last uint64, layers []*layer, use func(values []uint64) error) error {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	return c.spill.Each(first, last, sized(&w.values, int(min(lotSize, c.spill.Len()+1))), func(values []uint64) error {
+		for lot := range slices.Chunk(values, window) {
+			for _, l := range layers {
+				counts := sized(&w.counts, len(lot))
+				if err := l.count(lot, counts, &w.cold); err != nil {
+					return err
+				}
+				lot, _ = w.undecided(lot, counts)
+			}
+			if err := use(lot); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// fillLayer returns l with as many values as fit, and reports whether some did not.
+func (c *bloomChanges) fillLayer(b *build, l *layer, before []*layer, hasNext bool) (*layer, bool, error) {
+	fill := filling{bloomChanges: c, build: b, layer: l, before: before, limit: l.bloom.Limit}
+	switch {
+	case b.settings.Fixed:
+		fill.limit = math.MaxUint64 // its keys were counted when they were accepted
+	case len(before) == 0 && !c.stage.holdsAny():
+		fill.limit -= min(fill.limit, c.filter.claimedByOthers(c.stage)/uint64(len(l.segments)))
+	}
+	if len(before) == 0 && c.stage.holdsAny() {
+		fill.staged = c.stage
+	}
+	segments := slices.Clone(l.segments)
+	b.progress.expect(l.bloom.Bytes())
+	err := c.filter.store.budget.inParallel(b.ctx, len(segments), func(ctx context.Context, i int) (err error) {
+		defer b.progress.step(int64(l.bloom.Pages) * pageSize)
+		if hasNext && fill.staged == nil && segments[i].Distinct >= fill.limit-fill.limit/50 {
+			fill.overflowed.Store(true) // not worth rewriting for the last few
+			return nil
+		}
+		return c.filter.store.budget.building(ctx, l.bloom.Pages*pageSize, func(pages []byte) error {
+			segments[i], err = fill.segment(i, pages)
+			return err
+		})
+	})
+	return newLayer(l.layout, segments), fill.overflowed.Load(), err
+}
+
+// filling is the work on one layer.
+type filling struct {
+	*bloomChanges
+	build      *build
+	layer      *layer
+	before     []*layer
+	staged     *stage
+	limit      uint64
+	overflowed atomic.Bool
+}
+
+// segment returns the new version of a segment, or the old one if no bit changes.
+// Bits cannot be taken back, so it tries all values first, which costs nothing
+// for repeats; if they overfill the pages, it starts again with a share of them.
+func (f *filling) segment(i int, pages []byte) (*segment, error) {
+	old, shape := f.layer.segments[i], f.layer.bloom.Shape
+	first, last := shape.Range(i)
+	for share := 1.0; ; clear(pages) {
+		var oldBits, baseBits, offered uint64
+		loaded := false
+		load := func() (err error) {
+			if loaded = true; old.File != 0 {
+				err = old.read(0, pages)
+				oldBits = bloom.SetBits(pages)
+			}
+			if baseBits = oldBits; err == nil && f.staged != nil {
+				err = f.staged.orInto(pages, i)
+				baseBits = bloom.SetBits(pages)
+			}
+			return err
+		}
+		err := f.eachNew(first, last, f.before, func(values []uint64) (err error) {
+			if offered += uint64(len(values)); !loaded && offered > 0 {
+				err = load()
+			}
+			shape.Add(pages, shareOf(values, share))
+			return err
+		})
+		if err == nil && !loaded && f.staged != nil {
+			err = load()
+		}
+		if err != nil || !loaded {
+			return old, err
+		}
+		bits := bloom.SetBits(pages)
+		keys, base := shape.Keys(bits), shape.Keys(baseBits)
+		if keys > f.limit && bits > baseBits {
+			f.overflowed.Store(true)
+			// Shrinking by a fifth at least brings the share to nothing in the end.
+			fits := float64(f.limit-min(base, f.limit)) / max(min(float64(keys-base), share*float64(offered)), 1)
+			if share < 1 {
+				fits = min(fits, 0.8)
+			}
+			share *= 0.98 * min(fits, 1)
+			continue
+		}
+		if f.staged.done(i); bits == oldBits {
+			return old, nil
+		}
+		return f.build.write(pages, nil, record.Segment{Distinct: keys})
+	}
+}
+
+// shareOf keeps a share of values, chosen by bits that say nothing of their pages.
+func shareOf(values []uint64, share float64) []uint64 {
+	if share >= 1 {
+		return values
+	}
+	below := uint32(share * (1 << 32))
+	return slices.DeleteFunc(values, func(v uint64) bool { return uint32(v) >= below })
+}

@@ -1,0 +1,181 @@
+package filterstore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Filter is a named set of keys in a [Store]. It needs no closing. It follows
+// the filter through renames and rebuilds; once the filter is deleted its calls
+// give [ErrNotFound], and once the store is closed, [ErrClosed].
+type Filter struct {
+	*filter
+	valuer
+}
+
+// filter is the state that all handles on a filter share.
+//
+// Locks are taken in this order: rewriting, mu, Store.commitMu.
+type filter struct {
+	// What lookups read. It changes rarely, so it stays in every core's cache.
+	view       atomic.Pointer[view]
+	lag        atomic.Uint32 // odd while the journal has adds that the table lacks
+	generation atomic.Uint64 // in a read-only store: of the catalog that the view is from
+	head       *head         // in a read-only store
+	epochSpan  time.Duration // half the TTL
+	record     atomic.Pointer[record.Filter]
+	store      *Store
+	id         uint64
+	kind       Kind
+	handle     *Filter
+	ctx        context.Context // ends, with the reason, when the filter is deleted or closed
+	cancel     context.CancelCauseFunc
+	rewriting  chan struct{} // held while new segments are built; only its holder changes layers
+	listed     bool          // the catalog has the filter; guarded by Store.commitMu
+	_          [64]byte
+
+	mu       sync.Mutex // serialises changes, and guards all below
+	layers   []*layer
+	pendings []*pending // oldest first
+	writer
+	merger
+	loads
+}
+
+// newFilter returns a filter that has nothing open yet.
+func (s *Store) newFilter(r *record.Filter) (*filter, error) {
+	keyType, err := keys.Restore(r.Keys, r.KeyRule)
+	if err == nil {
+		err = checkKeyType(r.Settings, keyType)
+	}
+	switch {
+	case errors.Is(err, keys.ErrVersion):
+		return nil, errFilter(r.Name, fmt.Errorf("%w: %w", ErrVersion, err))
+	case err != nil:
+		return nil, errFilter(r.Name, damage.In(s.catalog.path, "%v", err))
+	}
+	f := &filter{store: s, id: r.ID, kind: Kind(r.Kind), epochSpan: (r.TTL + 1) / 2, rewriting: make(chan struct{}, 1)}
+	f.ctx, f.cancel = context.WithCancelCause(context.Background())
+	f.handle = &Filter{f, newValuer(keyType, f.kind)}
+	f.record.Store(r)
+	if s.options.ReadOnly {
+		f.head = s.catalog.head
+	}
+	return f, nil
+}
+
+// Name returns the filter's name.
+func (f *Filter) Name() string { return f.name() }
+
+func (f *filter) name() string { return f.record.Load().Name }
+
+// Config returns the filter's settings, with their defaults filled in.
+func (f *Filter) Config() Config { return configOf(f.record.Load().Settings) }
+
+// InRegion returns a handle on the same filter of phone numbers that reads
+// national numbers as dialled in another region, such as "GB".
+func (f *Filter) InRegion(region string) (*Filter, error) {
+	keyType, err := f.keyType.InRegion(region)
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{f.filter, newValuer(keyType, f.kind)}, nil
+}
+
+// MaxCursor is the most bytes that a cursor has.
+const MaxCursor = 64 << 10
+
+// SetCursor stores the caller's own position, such as a log offset. On return
+// it is durable, and so is every change made before: after any crash the
+// filter holds at least the keys that had been added when its cursor was set.
+// It costs a few disk syncs.
+func (f *Filter) SetCursor(cursor []byte) error {
+	if len(cursor) > MaxCursor {
+		return fmt.Errorf("a cursor has at most %d bytes, and this one has %d", MaxCursor, len(cursor))
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return f.store.running(context.Background(), func(context.Context) error {
+		return f.amend(func(r *record.Filter) { r.Cursor = bytes.Clone(cursor) })
+	})
+}
+
+// Cursor returns a copy of what [Filter.SetCursor] last stored, or nil.
+func (f *Filter) Cursor() (cursor []byte, err error) {
+	err = f.reading(func(*view) error {
+		cursor = bytes.Clone(f.record.Load().Cursor)
+		return nil
+	})
+	return cursor, err
+}
+
+// amend commits a change of the filter's record.
+func (f *filter) amend(change func(*record.Filter)) error {
+	s := f.store
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	if !f.listed {
+		return errFilter(f.name(), ErrNotFound)
+	}
+	old := f.record.Load()
+	r := old.Clone()
+	change(r)
+	if err := s.commit(old.Name, r); err != nil {
+		return err
+	}
+	f.record.Store(r)
+	return nil
+}
+
+// epoch is the half-window that adds now belong to; 0 without a TTL. It does
+// not go back when the clock does.
+func (f *filter) epoch() int64 {
+	if f.epochSpan == 0 {
+		return 0
+	}
+	return max(f.store.options.Clock().UnixNano()/int64(f.epochSpan), f.record.Load().Epoch)
+}
+
+// oldestEpoch is the first whose keys have not expired.
+func (f *filter) oldestEpoch() int64 {
+	if f.epochSpan == 0 {
+		return 0
+	}
+	return f.epoch() - (record.LiveEpochs - 1)
+}
+
+// retire ends the filter's life in this process. If it was deleted, its files
+// go when the last lookup has left them. It reports whether it had any open.
+func (f *filter) retire(why error, deleted bool) bool {
+	f.cancel(why)
+	f.rewriting <- struct{}{}
+	defer func() { <-f.rewriting }()
+	f.mu.Lock()
+	v := f.vacate()
+	f.mu.Unlock()
+	if v != nil && deleted {
+		for _, s := range v.held {
+			s.obsolete.Store(true)
+		}
+	}
+	v.release()
+	return v != nil
+}
+
+// vacate takes the view away, for the caller to release. It needs f.mu.
+func (f *filter) vacate() *view {
+	v := f.view.Swap(nil)
+	f.layers, f.pendings, f.active, f.credit = nil, nil, nil, 0
+	f.caughtUp()
+	return v
+}

@@ -1,0 +1,193 @@
+package filterstore
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// This file brings a filter's view up to date with its files: at opening, and
+// in a read-only store whenever the writer has moved.
+
+// catchUp returns once the view has every change whose call has returned.
+func (f *filter) catchUp() error {
+	if f.head != nil {
+		if !f.outdated() {
+			return nil
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return f.follow()
+	}
+	// Whoever holds the lock catches up before anything slow, so there is no need to queue for it.
+	for lag := f.lag.Load(); lag&1 != 0 && f.lag.Load() == lag; runtime.Gosched() {
+		if f.mu.TryLock() {
+			defer f.mu.Unlock()
+			f.eager = eagerAdds
+			return f.indexLag()
+		}
+	}
+	return nil
+}
+
+// outdated reports whether a read-only filter may be behind the writer.
+func (f *filter) outdated() bool {
+	if f.head == nil {
+		return false
+	}
+	v, moved := f.view.Load(), true
+	if v != nil && v.pin() {
+		osfs.Guard(func() {
+			moved = f.head.generation() != f.generation.Load() || v.tail != nil && v.tail.Moved() || f.view.Load() != v
+		})
+		v.releaseSoon()
+	}
+	return moved
+}
+
+// follow needs f.mu.
+func (f *filter) follow() error {
+	if f.ctx.Err() != nil {
+		return context.Cause(f.ctx)
+	}
+	var seen uint64
+	if !osfs.Guard(func() { seen = f.head.generation() }) && seen == f.generation.Load() && f.readJournals() == nil {
+		return nil
+	}
+	// Until this succeeds, lookups keep coming here.
+	f.generation.Store(0)
+	var failed error
+	for attempt, last := 0, uint64(0); attempt < maxRereads; attempt++ {
+		now, err := f.head.read()
+		if err != nil {
+			return err
+		}
+		if now.Generation == last {
+			break // no file was deleted under the last attempt: the damage is real
+		}
+		last = now.Generation
+		r, err := f.store.findByID(now, f.name(), f.id)
+		if errors.Is(err, ErrNotFound) {
+			f.cancel(err)
+			f.vacate().release()
+		}
+		if err != nil {
+			return err
+		}
+		if failed = f.adopt(r); failed == nil {
+			f.generation.Store(now.Generation)
+		}
+		if !errors.Is(failed, ErrCorrupt) {
+			break
+		}
+	}
+	return failed
+}
+
+// adopt makes a record the filter's state, and keeps what it already has open. It needs f.mu.
+func (f *filter) adopt(r *record.Filter) error {
+	d := f.store.folder
+	var pendings []*pending
+	for _, j := range r.Journals {
+		i := slices.IndexFunc(f.pendings, func(p *pending) bool { return p.file == j.File })
+		if i >= 0 {
+			pendings = append(pendings, f.pendings[i])
+			continue
+		}
+		file, err := journal.Open(d.fs, d.path(f.id, j.File, journalSuffix), journal.ID{Filter: f.id, File: j.File}, !d.readOnly)
+		if err != nil {
+			return err
+		}
+		p := f.newPending(j, file)
+		p.hold()
+		defer p.release()
+		pendings = append(pendings, p)
+	}
+	open := segmentsOf(f.layers)
+	var layers []*layer
+	for _, l := range r.Layers {
+		segments := make([]*segment, len(l.Segments))
+		for i, s := range l.Segments {
+			if segments[i] = open[s.File]; segments[i] == nil {
+				segments[i] = newSegment(d, f.id, s)
+			}
+		}
+		layers = append(layers, newLayer(layoutOf(l), segments))
+	}
+	f.record.Store(r)
+	f.setContents(layers, pendings)
+	if err := f.readJournals(); err != nil {
+		return err
+	}
+	for i, j := range r.Journals {
+		if err := checkLength(pendings[i].journal, j); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkLength(file *journal.File, r record.Journal) error {
+	if file.Len() < r.Words {
+		return damage.In(file.Path(), "it has %d words, and once had %d", file.Len(), r.Words)
+	}
+	return nil
+}
+
+// segmentsOf maps file numbers to the segments that have a file.
+func segmentsOf(layers []*layer) map[uint64]*segment {
+	segments := map[uint64]*segment{}
+	for _, l := range layers {
+		for _, s := range l.segments {
+			if s.File != 0 {
+				segments[s.File] = s
+			}
+		}
+	}
+	return segments
+}
+
+// readJournals indexes what other processes, or earlier ones, have appended.
+func (f *filter) readJournals() error {
+	for i, p := range f.pendings {
+		if err := p.journal.Follow(func(words []uint64) error { return f.indexWords(p, words) }); err != nil {
+			f.generation.Store(0)
+			f.pendings = f.pendings[:i:i] // half read, so not to be kept
+			return err
+		}
+	}
+	return nil
+}
+
+// load opens the filter's journals, and in the writer resumes the last.
+func (f *filter) load() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	defer func() {
+		if err != nil {
+			f.vacate().release()
+		}
+	}()
+	if f.head != nil {
+		return f.follow()
+	}
+	if err := f.adopt(f.record.Load()); err != nil {
+		return err
+	}
+	for i, p := range f.pendings {
+		torn, err := p.journal.Recover()
+		if err != nil {
+			return err
+		}
+		if !torn && i == len(f.pendings)-1 {
+			f.active = p
+		}
+	}
+	return nil
+}

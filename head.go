@@ -1,0 +1,78 @@
+package filterstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"path/filepath"
+	"runtime"
+	"sync/atomic"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// The head file repeats the catalog's generation. Readers in other processes
+// map it, to notice a commit with one load. It also exposes a catalog that was
+// swapped for an older one. It is never synced: it may lag, but never lead.
+type head struct {
+	fs      osfs.FS
+	path    string
+	mapping *osfs.Mapping // in a read-only store
+	word    *uint64
+}
+
+// stamp identifies one state of one store's catalog.
+type stamp struct{ Store, Generation uint64 }
+
+const (
+	headName  = "head"
+	headMagic = "FSHEAD\r\n"
+	headSize  = 28
+)
+
+func newHead(fs osfs.FS, dir string) *head { return &head{fs: fs, path: filepath.Join(dir, headName)} }
+
+func (h *head) write(s stamp) error {
+	b := binary.LittleEndian.AppendUint64([]byte(headMagic), s.Store)
+	b = binary.LittleEndian.AppendUint64(b, s.Generation)
+	file, err := h.fs.Create(h.path)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(binary.LittleEndian.AppendUint32(b, damage.Sum(b)), 0)
+	return errors.Join(err, file.Close())
+}
+
+func (h *head) read() (stamp, error) {
+	file, err := h.fs.Open(h.path)
+	if err != nil {
+		return stamp{}, damage.Classify(h.path, err)
+	}
+	defer file.Close()
+	for range 100 { // a read may overlap the writer's write
+		var b [headSize]byte
+		if _, err := file.ReadAt(b[:], 0); err != nil {
+			return stamp{}, damage.Classify(h.path, err)
+		}
+		if string(b[:8]) == headMagic && binary.LittleEndian.Uint32(b[24:]) == damage.Sum(b[:24]) {
+			return stamp{binary.LittleEndian.Uint64(b[8:]), binary.LittleEndian.Uint64(b[16:])}, nil
+		}
+		runtime.Gosched()
+	}
+	return stamp{}, damage.In(h.path, "it fails its checksum; opening the store for writing repairs it")
+}
+
+// watch maps the file for generation.
+func (h *head) watch() (err error) {
+	if h.mapping, err = h.fs.Map(h.path, false); err != nil {
+		return damage.Classify(h.path, err)
+	}
+	if len(h.mapping.Data) < headSize {
+		return damage.In(h.path, "it ends too early")
+	}
+	h.word = &osfs.Words(h.mapping.Data)[2]
+	return nil
+}
+
+// generation is good only for seeing a change. It may fault.
+func (h *head) generation() uint64 { return atomic.LoadUint64(h.word) }

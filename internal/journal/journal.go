@@ -1,0 +1,364 @@
+// Package journal is an append-only file of 64-bit words that survives the
+// process without a system call for each append.
+//
+// The words have no framing. Instead the header holds two marks, each a length
+// with the checksum of everything up to it: the tail, which every append moves,
+// and the watermark, which follows once the words are on disk. A tail that does
+// not hold was torn by power loss; a watermark that does not hold is damage.
+package journal
+
+import (
+	"encoding/binary"
+	"errors"
+	"math/bits"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/release"
+)
+
+// The header, by index of word. It has a sector to itself.
+const (
+	atMagic = iota
+	atFormat
+	atFilter
+	atFile
+	atTail
+	atWatermark
+	headerWords = 64
+)
+
+const (
+	firstSize = 4 << 10
+	readyStep = 64 << 10 // bytes made writable at once; all are written at the next sync
+	directLen = 512      // so many words are cheaper by write than through the mapping
+)
+
+var magic = binary.LittleEndian.Uint64([]byte("FSJOURNL"))
+
+// mark is a number of words in the low half, and their checksum in the high.
+type mark uint64
+
+func (m mark) len() int { return int(uint32(m) & (1<<31 - 1)) }
+
+// plus adds a term that depends on the word and on its place, and on no other
+// term, so that the terms of a batch are computed side by side.
+func (m mark) plus(word uint64, at int) mark {
+	hi, lo := bits.Mul64(word^uint64(at+1)*0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)
+	return m + mark((hi^lo)&^(1<<32-1)) + 1
+}
+
+func (m mark) plusAll(words []uint64) mark {
+	start := m.len()
+	for i, w := range words {
+		m = m.plus(w, start+i)
+	}
+	return m
+}
+
+// ID says whose journal a file is.
+type ID struct{ Filter, File uint64 }
+
+func (id ID) empty() mark { return mark(0).plus(id.Filter, 0).plus(id.File, 1) - 2 }
+
+// File is an open journal. Sync and Moved may run beside any call but Close;
+// the caller serialises the others.
+type File struct {
+	fs       osfs.FS
+	path     string
+	id       ID
+	writable bool
+
+	header *[headerWords]uint64
+	words  []uint64      // all that is allocated
+	end    mark          // of the words in use
+	ready  int           // bytes that were prepared for stores
+	seen   atomic.Uint64 // the tail as Follow last found it
+
+	// Each growth maps the file anew; the old mappings stay for those who use them.
+	mapMu    sync.Mutex
+	mappings []*osfs.Mapping
+
+	syncMu sync.Mutex
+}
+
+// Create makes an empty journal, and syncs it but not its directory.
+func Create(fs osfs.FS, path string, id ID) (*File, error) {
+	file, err := fs.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	page := make([]uint64, firstSize/8)
+	copy(page, []uint64{magic, damage.Format, id.Filter, id.File, uint64(id.empty()), uint64(id.empty())})
+	if _, err := file.WriteAt(osfs.Bytes(page), 0); err != nil {
+		return nil, err
+	}
+	if err := file.Sync(); err != nil {
+		return nil, err
+	}
+	return Open(fs, path, id, true)
+}
+
+// Open opens a journal, with no words in use until Follow or Recover.
+func Open(fs osfs.FS, path string, id ID, writable bool) (*File, error) {
+	j := &File{fs: fs, path: path, id: id, writable: writable, end: id.empty()}
+	err := j.remap()
+	if err == nil {
+		err = j.guard(j.checkHeader)
+	}
+	if err != nil {
+		j.Close()
+		return nil, err
+	}
+	return j, nil
+}
+
+func (j *File) checkHeader() error {
+	if h := j.header; h[atMagic] != magic || h[atFormat] != damage.Format || h[atFilter] != j.id.Filter || h[atFile] != j.id.File {
+		return damage.In(j.path, "its header is not that of this journal")
+	}
+	return nil
+}
+
+func (j *File) remap() error {
+	m, err := j.fs.Map(j.path, j.writable)
+	if err != nil {
+		return damage.Classify(j.path, err)
+	}
+	if len(m.Data) < firstSize {
+		m.Close()
+		return damage.In(j.path, "it has %d bytes, and a journal has at least %d", len(m.Data), firstSize)
+	}
+	j.mapMu.Lock()
+	defer j.mapMu.Unlock()
+	j.mappings = append(j.mappings, m)
+	all := osfs.Words(m.Data)
+	j.words = all[headerWords:]
+	if j.header == nil {
+		j.header = (*[headerWords]uint64)(all)
+	}
+	return nil
+}
+
+func (j *File) newest() *osfs.Mapping { return j.mappings[len(j.mappings)-1] }
+
+func (j *File) guard(f func() error) (err error) {
+	if osfs.Guard(func() { err = f() }) {
+		return damage.Faulted(j.path)
+	}
+	return err
+}
+
+// Path returns the file's name.
+func (j *File) Path() string { return j.path }
+
+// Len is the number of words in use.
+func (j *File) Len() int { return j.end.len() }
+
+// Room is the number of words that can be appended without Grow.
+func (j *File) Room() int { return len(j.words) - j.Len() }
+
+// Bytes is the size of the file.
+func (j *File) Bytes() int64 { return 8 * int64(headerWords+len(j.words)) }
+
+// Words returns the words in use. They are mapped until Close, so reading them may fault.
+func (j *File) Words() []uint64 { return j.words[:j.Len()] }
+
+// Prefix is a journal as it was at one moment. It may be read beside any call, until Close.
+type Prefix struct {
+	file  *File
+	words []uint64
+	end   mark
+}
+
+// Prefix returns the words in use.
+func (j *File) Prefix() Prefix { return Prefix{j, j.Words(), j.end} }
+
+// Len is the number of words.
+func (p Prefix) Len() int { return len(p.words) }
+
+// Check verifies the words again.
+func (p Prefix) Check() error {
+	return p.Read(func(words []uint64) error {
+		if p.file.id.empty().plusAll(words) != p.end {
+			return damage.In(p.file.path, "its words fail their checksum")
+		}
+		return nil
+	})
+}
+
+// Read passes the words to use, and turns a fault into an error.
+func (p Prefix) Read(use func(words []uint64) error) error {
+	return p.file.guard(func() error { return use(p.words) })
+}
+
+// Moved reports whether another process has appended since Follow. It may fault.
+func (j *File) Moved() bool { return atomic.LoadUint64(&j.header[atTail]) != j.seen.Load() }
+
+// Follow checks the words that have arrived since the last call and passes them to use.
+// After an error the file can only be closed.
+func (j *File) Follow(use func(words []uint64) error) error {
+	return j.guard(func() error {
+		watermark := mark(atomic.LoadUint64(&j.header[atWatermark]))
+		tail := mark(atomic.LoadUint64(&j.header[atTail]))
+		if max(tail.len(), watermark.len()) > len(j.words) {
+			if size, err := j.fs.Size(j.path); err != nil || size > j.Bytes() {
+				if err := j.remap(); err != nil {
+					return err
+				}
+			}
+		}
+		from := j.Len()
+		if (from == 0 || watermark.len() > from) && !j.advance(watermark) {
+			return damage.In(j.path, "words that were synced fail their checksum")
+		}
+		j.advance(tail)
+		if err := use(j.Words()[from:]); err != nil {
+			return err
+		}
+		j.seen.Store(uint64(tail))
+		return nil
+	})
+}
+
+// advance moves the end to m if the words up to there bear it out.
+func (j *File) advance(m mark) bool {
+	if m.len() < j.Len() || m.len() > len(j.words) {
+		return false
+	}
+	words := j.words[j.Len():m.len()]
+	if len(words) > directLen {
+		j.newest().WillNeed(8*(headerWords+j.Len()), 8*len(words))
+	}
+	if j.end.plusAll(words) != m {
+		return false
+	}
+	j.end = m
+	return true
+}
+
+// Recover prepares a journal that Follow has read for syncing. It writes the
+// words above the watermark again: after a failed sync the kernel may hold them
+// as clean though the disk lacks them. It cuts off a torn tail, and reports it:
+// such a journal takes no more words, as a reader could miss the same tail
+// coming back whole.
+func (j *File) Recover() (torn bool, err error) {
+	err = j.guard(func() error {
+		if torn = mark(j.header[atTail]) != j.end; torn {
+			atomic.StoreUint64(&j.header[atTail], uint64(j.end))
+		}
+		for i := mark(j.header[atWatermark]).len(); i < j.Len(); i++ {
+			atomic.StoreUint64(&j.words[i], j.words[i])
+		}
+		return nil
+	})
+	return torn, err
+}
+
+// Grow makes room for n more words.
+func (j *File) Grow(n int) error {
+	size := j.Bytes()
+	for size < 8*int64(headerWords+j.Len()+n) {
+		if size *= 2; size < 1<<20 {
+			size *= 2
+		}
+	}
+	if size == j.Bytes() {
+		return nil
+	}
+	file, err := j.fs.Edit(j.path)
+	if err != nil {
+		return damage.Classify(j.path, err)
+	}
+	defer file.Close()
+	if err := file.Allocate(j.Bytes(), size); err != nil {
+		return err
+	}
+	j.ready = 0
+	return j.remap()
+}
+
+// Append adds words, for which there is room, all or none.
+func (j *File) Append(words ...uint64) (err error) {
+	defer func(old bool) {
+		debug.SetPanicOnFault(old)
+		if osfs.IsFault(recover()) {
+			err = damage.Faulted(j.path)
+		}
+	}(debug.SetPanicOnFault(true))
+
+	end, at := j.end, j.Len()
+	if len(words) >= directLen {
+		if err := j.write(words); err != nil {
+			return err
+		}
+		end = end.plusAll(words)
+	} else {
+		if offset := 8 * (headerWords + at); offset >= j.ready && offset >= readyStep {
+			offset &^= readyStep - 1
+			j.newest().WillWrite(offset, readyStep)
+			j.ready = offset + readyStep
+		}
+		for i, w := range words {
+			j.words[at+i] = w
+			end = end.plus(w, at+i)
+		}
+	}
+	release.Store(&j.header[atTail], uint64(end))
+	j.end = end
+	return nil
+}
+
+func (j *File) write(words []uint64) error {
+	file, err := j.fs.Edit(j.path)
+	if err != nil {
+		return damage.Classify(j.path, err)
+	}
+	_, err = file.WriteAt(osfs.Bytes(words), 8*int64(headerWords+j.Len()))
+	return errors.Join(err, file.Close())
+}
+
+// ErrSync marks an error after which the file's state on disk is unknown.
+var ErrSync = errors.New("sync failed")
+
+// Sync makes every word durable whose Append has returned.
+func (j *File) Sync() error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	return j.guard(func() error {
+		tail := atomic.LoadUint64(&j.header[atTail])
+		if tail == atomic.LoadUint64(&j.header[atWatermark]) {
+			return nil
+		}
+		j.mapMu.Lock()
+		mappings := j.mappings
+		j.mapMu.Unlock()
+		file, err := j.fs.Edit(j.path)
+		if err != nil {
+			return damage.Classify(j.path, err)
+		}
+		defer file.Close()
+		if err := file.Sync(mappings...); err != nil {
+			return errors.Join(ErrSync, err)
+		}
+		atomic.StoreUint64(&j.header[atWatermark], tail)
+		if err := file.Sync(mappings[0]); err != nil {
+			return errors.Join(ErrSync, err)
+		}
+		return nil
+	})
+}
+
+// Close unmaps the file without syncing it.
+func (j *File) Close() {
+	if j == nil {
+		return
+	}
+	for _, m := range j.mappings {
+		m.Close()
+	}
+}

@@ -1,0 +1,158 @@
+package osfs
+
+import (
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/edsrzf/mmap-go"
+)
+
+// maxMappings stays under Linux's default limit of 65,530 a process, at which
+// the Go runtime would die for want of a mapping of its own.
+const maxMappings = 60_000
+
+var mappings atomic.Int64
+
+// Mapping is a whole file in memory, or anonymous memory.
+type Mapping struct {
+	Data []byte
+	mmap mmap.MMap
+	file *os.File // kept only on Windows, which needs it until the end
+}
+
+// Map maps a file at its present size, for access at random. An empty file gives empty Data.
+func (f FS) Map(path string, writable bool) (*Mapping, error) {
+	flag, protection := os.O_RDONLY, mmap.RDONLY
+	if writable {
+		flag, protection = os.O_RDWR, mmap.RDWR
+	}
+	file, err := f.open(OpMap, path, flag)
+	if err != nil {
+		return nil, err
+	}
+	m, err := mapFile(file.os, protection)
+	if err != nil {
+		return nil, &fs.PathError{Op: "map", Path: path, Err: err}
+	}
+	adviseFile(m.Data)
+	return m, nil
+}
+
+// mapFile takes over the file.
+func mapFile(file *os.File, protection int) (m *Mapping, err error) {
+	defer func() {
+		if err == nil && runtime.GOOS == "windows" {
+			m.file = file
+		} else {
+			file.Close()
+		}
+	}()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return mapRegion(file, info.Size(), protection, 0)
+}
+
+func mapRegion(file *os.File, size int64, protection, flags int) (*Mapping, error) {
+	switch {
+	case size == 0:
+		return &Mapping{}, nil
+	case size > math.MaxInt:
+		return nil, fmt.Errorf("%d bytes do not fit this platform's address space", size)
+	case mappings.Load() >= maxMappings:
+		return nil, fmt.Errorf("this process has reached the limit of %d mapped files", maxMappings)
+	}
+	data, err := mmap.MapRegion(file, int(size), protection, flags, 0)
+	if err != nil {
+		return nil, err
+	}
+	mappings.Add(1)
+	return &Mapping{Data: data, mmap: data}, nil
+}
+
+// Memory returns zeroed memory that costs nothing until it is touched, and that
+// Close gives back at once. Small amounts come from the heap, to save mappings.
+func Memory(size int64) (*Mapping, error) {
+	if size <= 128<<10 {
+		return &Mapping{Data: Bytes(make([]uint64, (size+7)/8))[:size]}, nil
+	}
+	m, err := mapRegion(nil, size, anonymous, mmap.ANON)
+	if err != nil {
+		return nil, fmt.Errorf("allocating %d bytes: %w", size, err)
+	}
+	adviseMemory(m.Data)
+	return m, nil
+}
+
+// PagedMemory is Memory that the kernel may evict: a nameless temporary file backs it.
+func PagedMemory(size int64) (*Mapping, error) {
+	file, err := TempFile()
+	if err != nil {
+		return nil, err
+	}
+	if err := file.Allocate(0, size); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return mapFile(file.os, mmap.RDWR)
+}
+
+// Close unmaps. Data keeps its value, and must not be trusted any more.
+func (m *Mapping) Close() {
+	if m == nil {
+		return
+	}
+	if m.mmap != nil {
+		_ = m.mmap.Unmap() // fails only for a slice that is no mapping
+		mappings.Add(-1)
+	}
+	if m.file != nil {
+		m.file.Close()
+	}
+}
+
+// WillNeed asks the kernel to start reading a range, and does not wait for it.
+func (m *Mapping) WillNeed(offset, size int) {
+	const most = 128 << 10 // the kernel cuts a request to its read-ahead window
+	end := min(offset+size, len(m.Data))
+	for offset &^= os.Getpagesize() - 1; offset < end; offset += most {
+		willNeed(m.Data[offset:min(offset+most, end)])
+	}
+}
+
+// Guard runs f, and reports whether it was cut short by a memory fault, which
+// is how a truncated or unreadable mapped file shows itself.
+func Guard(f func()) (faulted bool) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { faulted = IsFault(recover()) }()
+	f()
+	return false
+}
+
+// IsFault takes the result of recover, and panics again with anything but a memory fault.
+func IsFault(recovered any) bool {
+	if recovered == nil {
+		return false
+	}
+	if _, ok := recovered.(interface{ Addr() uintptr }); !ok {
+		panic(recovered)
+	}
+	return true
+}
+
+// Words views bytes as words.
+func Words(b []byte) []uint64 {
+	return unsafe.Slice((*uint64)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/8)
+}
+
+// Bytes views words as bytes.
+func Bytes(w []uint64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(w))), 8*len(w))
+}

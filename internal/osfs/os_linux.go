@@ -1,0 +1,24 @@
+package osfs
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func fallocate(file *os.File, offset, size int64) error {
+	for {
+		if err := unix.Fallocate(int(file.Fd()), 0, offset, size); err != unix.EINTR {
+			return os.NewSyscallError("fallocate "+file.Name(), err)
+		}
+	}
+}
+
+// Huge pages save most TLB misses of random access.
+func adviseMemory(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
+
+// WillWrite makes a range of a writable mapping ready in one call, which costs
+// less than a fault for each page. The range starts at a multiple of 64 KiB.
+func (m *Mapping) WillWrite(offset, size int) {
+	_ = unix.Madvise(m.Data[offset:min(offset+size, len(m.Data))], unix.MADV_POPULATE_WRITE)
+}

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package osfs
+
+import (
+	"errors"
+	"os"
+)
+
+func fallocate(*os.File, int64, int64) error { return errors.ErrUnsupported }
+
+func adviseMemory([]byte) {}
+
+// WillWrite is a hint that only Linux takes.
+func (m *Mapping) WillWrite(_, _ int) {}

@@ -1,0 +1,247 @@
+// Package table is an exact hash table of 64-bit values with one writer and any
+// number of readers, none of whom takes a lock.
+package table
+
+import (
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/prefetch"
+	"github.com/filterstore/filterstore/internal/release"
+)
+
+// Mode says what a table remembers of a value. Its net is 0 if it remembers nothing.
+type Mode uint8
+
+// The modes.
+const (
+	Presence Mode = iota // that it was added: the net is 1
+	Latest               // its last change: 1 or -1
+	Balance              // the sum of its changes
+)
+
+// A bucket is a cache line that fills from the front; 0 is a free slot.
+const width = 8
+
+type bucket = [width]uint64
+
+// stride is how many buckets a batch fetches before it uses any.
+const stride = 64
+
+// Table is a table of fixed size.
+type Table struct {
+	buckets []bucket
+	nets    []atomic.Int32 // one a slot, except in Presence mode
+	seed    uint64         // keeps chosen keys from piling up in one bucket
+	mode    Mode
+	zero    atomic.Int32 // the net of the value 0, which no slot can hold
+	used    int
+}
+
+func (m Mode) bucketBytes() int64 {
+	if m == Presence {
+		return 8 * width
+	}
+	return 12 * width
+}
+
+// Bytes is the memory that so many values need.
+func (m Mode) Bytes(values int) int64 { return (int64(values)*5/4/width + 2) * m.bucketBytes() }
+
+// Capacity is the number of values that so much memory holds.
+func (m Mode) Capacity(bytes int64) int { return int(bytes / m.bucketBytes() * width * 4 / 5) }
+
+// New returns an empty table in zeroed memory.
+func New(mode Mode, memory []byte) *Table {
+	n := int(int64(len(memory)) / mode.bucketBytes())
+	t := &Table{mode: mode, seed: rand.Uint64(), buckets: unsafe.Slice((*bucket)(unsafe.Pointer(&memory[0])), n)}
+	if mode != Presence {
+		t.nets = unsafe.Slice((*atomic.Int32)(unsafe.Pointer(&memory[n*8*width])), n*width)
+	}
+	return t
+}
+
+// Grown returns a copy of t in larger zeroed memory. Only the writer may call it.
+func (t *Table) Grown(memory []byte) *Table {
+	g := New(t.mode, memory)
+	g.seed = t.seed // keeps the order, so that the copy is written front to back
+	g.zero.Store(t.zero.Load())
+	for i := range t.buckets {
+		for slot, v := range &t.buckets[i] {
+			if v == 0 {
+				break
+			}
+			g.change(g.home(v), v, t.netAt(i, slot))
+		}
+	}
+	return g
+}
+
+// Len is the number of slots in use, and Room how many more may be. Only the writer may ask.
+func (t *Table) Len() int { return t.used }
+
+// Room is the number of new values that the table still takes.
+func (t *Table) Room() int { return len(t.buckets)*width*4/5 - t.used }
+
+func (t *Table) home(v uint64) int {
+	hi, lo := bits.Mul64(v^t.seed, 0x9E3779B97F4A7C15)
+	i, _ := bits.Mul64((hi^lo)*0xD6E8FEB86659FD93, uint64(len(t.buckets)))
+	return int(i)
+}
+
+func (t *Table) netAt(i, slot int) int32 {
+	if t.nets == nil {
+		return 1
+	}
+	return t.nets[i*width+slot].Load()
+}
+
+// Net returns what the table remembers of v. It ends even on memory that was freed.
+func (t *Table) Net(v uint64) int32 { return t.find(t.home(v), v) }
+
+func (t *Table) find(i int, v uint64) int32 {
+	if v == 0 {
+		return t.zero.Load()
+	}
+	for range t.buckets {
+		b := &t.buckets[i]
+		// One branch on the outcome, and none on which slot it was.
+		last := atomic.LoadUint64(&b[7])
+		match := is(atomic.LoadUint64(&b[0]) == v) | is(atomic.LoadUint64(&b[1]) == v)<<1 |
+			is(atomic.LoadUint64(&b[2]) == v)<<2 | is(atomic.LoadUint64(&b[3]) == v)<<3 |
+			is(atomic.LoadUint64(&b[4]) == v)<<4 | is(atomic.LoadUint64(&b[5]) == v)<<5 |
+			is(atomic.LoadUint64(&b[6]) == v)<<6 | is(last == v)<<7
+		if last == 0 && t.nets == nil {
+			return int32(is(match != 0))
+		}
+		if match != 0 {
+			return t.netAt(i, bits.TrailingZeros8(match))
+		}
+		if last == 0 {
+			break
+		}
+		if i++; i == len(t.buckets) {
+			i = 0
+		}
+	}
+	return 0
+}
+
+func is(b bool) uint8 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// fetch finds the buckets of at most stride values, and starts to load them.
+func (t *Table) fetch(values []uint64, homes *[stride]int) {
+	var lines [stride]*byte
+	for i, v := range values {
+		homes[i] = t.home(v)
+		lines[i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))
+	}
+	prefetch.Lines(lines[:len(values)])
+}
+
+// Prefetch starts to load the buckets of values.
+func (t *Table) Prefetch(values []uint64) {
+	var homes [stride]int
+	for group := range slices.Chunk(values, stride) {
+		t.fetch(group, &homes)
+	}
+}
+
+// Nets sets nets[i] to Net(values[i]).
+func (t *Table) Nets(values []uint64, nets []int32) {
+	var homes [stride]int
+	for start := 0; start < len(values); start += stride {
+		group := values[start:min(start+stride, len(values))]
+		t.fetch(group, &homes)
+		for i, v := range group {
+			nets[start+i] = t.find(homes[i], v)
+		}
+	}
+}
+
+// Change records an add (1) or a removal (-1) of each value. There must be room for all.
+func (t *Table) Change(values []uint64, by int32) {
+	if len(values) == 1 {
+		t.change(t.home(values[0]), values[0], by)
+		return
+	}
+	var homes [stride]int
+	for start := 0; start < len(values); start += stride {
+		group := values[start:min(start+stride, len(values))]
+		t.fetch(group, &homes)
+		for i, v := range group {
+			t.change(homes[i], v, by)
+		}
+	}
+}
+
+func (t *Table) change(i int, v uint64, by int32) {
+	if v == 0 {
+		t.setNet(&t.zero, by)
+		return
+	}
+	for {
+		b := &t.buckets[i]
+		if b[0] == v || b[1] == v || b[2] == v || b[3] == v || b[4] == v || b[5] == v || b[6] == v || b[7] == v {
+			for slot := range b {
+				if t.nets != nil && b[slot] == v {
+					t.setNet(&t.nets[i*width+slot], by)
+				}
+			}
+			return
+		}
+		if b[7] == 0 {
+			slot := 4 * int(is(b[3] != 0))
+			slot += 2 * int(is(b[(slot+1)%width] != 0))
+			slot += int(is(b[slot%width] != 0))
+			if t.nets != nil {
+				t.setNet(&t.nets[i*width+slot], by) // before readers can find the slot
+			}
+			release.Store(&b[slot%width], v)
+			t.used++
+			return
+		}
+		if i++; i == len(t.buckets) {
+			i = 0
+		}
+	}
+}
+
+func (t *Table) setNet(net *atomic.Int32, by int32) {
+	if t.mode == Balance {
+		by += net.Load()
+	}
+	net.Store(by)
+}
+
+// Each passes all values whose net is not 0 to f, some at a time, with their
+// nets. Changes made meanwhile may or may not be seen.
+func (t *Table) Each(f func(values []uint64, nets []int32) error) error {
+	const lot = 2048
+	values, nets := make([]uint64, lot+width), make([]int32, lot+width)
+	nets[0] = t.zero.Load()
+	n := int(is(nets[0] != 0))
+	for i := range t.buckets {
+		for slot := range width {
+			v := atomic.LoadUint64(&t.buckets[i][slot])
+			net := t.netAt(i, slot)
+			values[n], nets[n] = v, net
+			n += int(is(v != 0) & is(net != 0))
+		}
+		if n >= lot || n > 0 && i == len(t.buckets)-1 {
+			if err := f(values[:n], nets[:n]); err != nil {
+				return err
+			}
+			n = 0
+		}
+	}
+	return nil
+}

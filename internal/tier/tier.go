@@ -1,0 +1,70 @@
+// Package tier plans the layers of Counting filters.
+//
+// A tier stores prefixes of hashes. Each has longer prefixes of the same hash
+// than the one before, so a removal can always take the longest match: whatever
+// key that entry stood for, the shorter entry left behind matches it too.
+package tier
+
+import (
+	"math"
+	"math/bits"
+
+	"github.com/filterstore/filterstore/internal/rate"
+)
+
+// Tier is a multiset of prefixes.
+type Tier struct {
+	Universe uint64 `json:"universe"` // the number of possible prefixes
+	Limit    uint64 `json:"limit"`    // of distinct entries
+}
+
+// Prefix returns what the tier stores of a hash.
+func (t Tier) Prefix(hash uint64) uint64 {
+	prefix, _ := bits.Mul64(hash, t.Universe)
+	return prefix
+}
+
+// Rate is the false-positive rate of so many distinct entries.
+func (t Tier) Rate(distinct uint64) float64 { return float64(distinct) / float64(t.Universe) }
+
+// Nests reports whether t's entries are prefixes of those of a longer tier.
+func (t Tier) Nests(longer Tier) bool {
+	return longer.Universe > t.Universe && longer.Universe%t.Universe == 0 &&
+		bits.OnesCount64(longer.Universe/t.Universe) == 1
+}
+
+// Shift is how many bits longer the prefixes of a tier are in which t nests.
+func (t Tier) Shift(longer Tier) uint {
+	return uint(bits.TrailingZeros64(longer.Universe / t.Universe))
+}
+
+// Next plans the tier that follows the given ones, and fills in now.Spent and
+// now.Held itself. It reports false if the last already holds all but one bit of
+// the hash; that one then takes the rest, up to MaxKeys.
+//
+// All universes of one goal differ by powers of two, so any two filters with
+// the same settings can be joined.
+func Next(goal rate.Goal, tiers []Tier, now rate.Growth) (Tier, bool) {
+	const longest = 1 << 63
+	universe := uint64(1)
+	if goal.Capacity > 0 {
+		capacity, target := goal.Next(rate.Growth{})
+		universe = uint64(math.Ceil(float64(capacity+1) / target))
+	}
+	for _, t := range tiers {
+		if t.Universe >= longest {
+			return Tier{}, false
+		}
+		now.Spent += t.Rate(t.Limit)
+		now.Held += t.Limit
+		universe = 2 * t.Universe
+	}
+	capacity, target := goal.Next(now)
+	for universe < longest && float64(universe)*target < float64(capacity) {
+		universe *= 2
+	}
+	return Tier{Universe: universe, Limit: uint64(float64(universe) * target)}, true
+}
+
+// MaxKeys is the count past which even the longest tier would break the rate.
+func MaxKeys(goal rate.Goal) uint64 { return goal.MaxKeys() / 2 }

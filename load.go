@@ -1,0 +1,239 @@
+package filterstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Loader changes a filter by any number of keys, all or nothing, in bounded
+// memory and much faster than adds would. Nothing is visible or durable before
+// [Loader.Commit]. Its methods may be called from several goroutines, and the
+// filter stays in use meanwhile. Always [Loader.Close] it.
+//
+// A commit rewrites the filter's files, so a few keys go into a large filter
+// more cheaply by [Filter.AddBatch].
+type Loader struct {
+	valuer
+	filter   *filter
+	settings record.Settings
+	// finish commits the changes. It runs under filter.rewriting.
+	finish func(ctx context.Context) error
+
+	mu      sync.Mutex
+	changes changes // nil once the loader has ended
+	count   uint64  // keys added
+	err     error   // why it has ended
+}
+
+var errLoaderClosed = fmt.Errorf("the loader is %w", ErrClosed)
+
+// NewLoader starts a load that adds to the filter's contents.
+func (f *Filter) NewLoader() (*Loader, error) {
+	l := &Loader{valuer: f.valuer, filter: f.filter, settings: f.record.Load().Settings}
+	l.finish = l.join
+	f.mu.Lock()
+	layers := f.layers
+	f.mu.Unlock()
+	if err := l.start(layers); err != nil {
+		return nil, err
+	}
+	if c := l.stageable(); c != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.offerStage(c, l.settings)
+	}
+	return l, nil
+}
+
+func (l *Loader) start(layers []*layer) error {
+	if err := l.filter.writable(); err != nil {
+		return err
+	}
+	c, err := l.filter.newChanges(l.settings, layers, unknownCount)
+	if err != nil {
+		return err
+	}
+	l.changes = c
+	if err = l.filter.store.enrol(l); err != nil {
+		c.close()
+	}
+	return err
+}
+
+// stageable returns the changes if the layer that they will go to is known already.
+func (l *Loader) stageable() *bloomChanges {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if c, ok := l.changes.(*bloomChanges); ok && l.settings.Capacity > 0 && l.settings.TTL == 0 {
+		return c
+	}
+	return nil
+}
+
+// AddBatch adds keys to the load. If a key is bad it adds none, and the load
+// may go on; any other error ends the load.
+func (l *Loader) AddBatch(keys [][]byte) error { return l.collect(batch{keys: keys}, add) }
+
+// AddUint64Batch is [Loader.AddBatch] for numbers.
+func (l *Loader) AddUint64Batch(numbers []uint64) error {
+	return l.collect(batch{numbers: numbers}, add)
+}
+
+// RemoveBatch is [Loader.AddBatch] for removals; see [Filter.Remove]. The order
+// of calls does not matter: a key that one load both adds and removes ends up
+// in an Exact filter, and in a Counting filter each add cancels one removal.
+func (l *Loader) RemoveBatch(keys [][]byte) error {
+	if l.filter.kind == Bloom {
+		return errNoRemove
+	}
+	return l.collect(batch{keys: keys}, remove)
+}
+
+func (l *Loader) collect(keys batch, by int32) error {
+	return l.eachLot(keys, func(values []uint64) error {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.changes == nil {
+			return l.err
+		}
+		err := l.filter.writable()
+		if err == nil {
+			err = l.changes.collect(l.filter.store.ctx, values, by)
+		}
+		if err != nil {
+			l.end(err)
+		} else if by == add {
+			l.count += uint64(len(values))
+		}
+		return err
+	})
+}
+
+// Commit applies the load atomically and ends it. On return it is durable. With
+// an error the filter is as it was, unless the error says that the catalog's
+// state is unknown; the next Open then finds all of the load or none. A load
+// that would overfill a fixed filter gives [ErrFull].
+func (l *Loader) Commit() error { return l.CommitContext(context.Background()) }
+
+// CommitContext is [Loader.Commit] with cancellation and [WithProgress].
+func (l *Loader) CommitContext(ctx context.Context) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changes == nil {
+		return l.err
+	}
+	err := l.filter.rewrite(ctx, l.finish)
+	l.end(cmp.Or(err, errLoaderClosed))
+	return err
+}
+
+// Close ends the load and frees its memory and scratch files. Unless it was
+// committed, the filter stays as it was.
+func (l *Loader) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.changes != nil {
+		l.end(errLoaderClosed)
+	}
+	return nil
+}
+
+func (l *Loader) end(why error) {
+	f := l.filter
+	c := l.changes
+	c.close()
+	l.changes, l.err = nil, why
+	f.mu.Lock()
+	if c, ok := c.(*bloomChanges); ok && c.stage != nil && f.stager == c.stage {
+		f.stager, f.claimed = nil, 0
+	}
+	rebuild := f.rebuild
+	if rebuild != nil && rebuild.loader == l {
+		f.rebuild = nil
+		defer rebuild.release()
+	}
+	f.mu.Unlock()
+	f.store.dismiss(l)
+}
+
+// join commits a load on top of the filter's contents.
+func (l *Loader) join(ctx context.Context) error {
+	f := l.filter
+	var own *stage
+	if c, ok := l.changes.(*bloomChanges); ok {
+		own = c.stage
+	}
+	return f.rewriteAll(ctx, own, func(b *build, layers []*layer) ([]*layer, uint64, error) {
+		f.mu.Lock()
+		stale := own.holdsAny() && f.stager != own || sameSettings(b.settings, l.settings) != nil
+		f.mu.Unlock()
+		if stale {
+			return nil, 0, errFilter(f.name(), errors.New("it was rebuilt or joined with another during the load; load again"))
+		}
+		layers, err := l.changes.apply(b, layers, f.epoch())
+		return layers, l.count, err
+	})
+}
+
+// rewriteAll commits the layers that a job makes of the filter's, with at most
+// so many more keys. Earlier changes are merged first wherever their order or
+// number matters. own is the stage that the job brings in, if any.
+func (f *filter) rewriteAll(ctx context.Context, own *stage, job func(*build, []*layer) ([]*layer, uint64, error)) error {
+	if f.kind != Bloom || f.record.Load().Fixed {
+		if err := f.mergeAll(WithProgress(ctx, nil)); err != nil {
+			return err
+		}
+	}
+	f.mu.Lock()
+	layers := f.layers
+	f.committing = true
+	f.mu.Unlock()
+	var reserved uint64
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.committing, f.claimed, f.credit = false, f.claimed-min(reserved, f.claimed), 0
+	}()
+
+	b := f.newBuild(ctx)
+	defer b.close()
+	layers, added, err := job(b, layers)
+	if err != nil {
+		return err
+	}
+	f.mu.Lock()
+	if own != nil && f.stager == own {
+		f.stager, f.claimed = nil, 0
+	}
+	keys := f.countAfter(b.settings, layers, f.stored+added)
+	reserved = keys - min(keys, f.stored) // against adds that come before the commit ends
+	full := reserved > 0 && f.held()+reserved > f.limit
+	f.claimed, f.credit = f.claimed+reserved, 0
+	f.mu.Unlock()
+	if full {
+		return f.errFull(b.settings)
+	}
+	return b.commit(layers, nil, func(r *record.Filter) { setAccepted(r, keys) })
+}
+
+// countAfter is the number of keys in new layers, of which an upper bound is known.
+func (f *filter) countAfter(settings record.Settings, layers []*layer, bound uint64) uint64 {
+	keys := min(keysIn(layers, f.epoch()), bound)
+	// An estimate's error must not refuse a load of exactly the capacity, with repeats.
+	if limit := maxKeys(settings); f.kind == Bloom && keys > limit && float64(keys-limit) <= math.Sqrt(float64(limit)) {
+		return limit
+	}
+	return keys
+}
+
+func setAccepted(r *record.Filter, keys uint64) {
+	if r.Accepted = 0; r.Fixed && r.Kind == record.Bloom {
+		r.Accepted = keys
+	}
+}

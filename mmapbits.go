@@ -1,0 +1,132 @@
+package filterstore
+
+import (
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// This file is a segment as lookups see it: mapped at first use, and each page
+// verified at first touch.
+
+// mapFile maps the segment, and asks for its tail without waiting.
+func (s *segment) mapFile() error {
+	if s.opened.Load() {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mapping == nil {
+		m, err := s.folder.fs.Map(s.path, false)
+		if err != nil {
+			return damage.Classify(s.path, err)
+		}
+		if err := s.checkSize(int64(len(m.Data))); err != nil {
+			m.Close()
+			return err
+		}
+		s.mapping, s.span.Base, s.last = m, unsafe.Pointer(&m.Data[0]), &m.Data[len(m.Data)-1]
+	}
+	s.mapping.WillNeed(s.pageBytes(), maxTailSize)
+	return nil
+}
+
+func (s *segment) isMapped() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mapping != nil
+}
+
+// open verifies the tail of a mapped segment.
+func (s *segment) open() error {
+	if s.opened.Load() {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.guard(func() error {
+		t, err := s.parseTail(s.mapping.Data[s.pageBytes():])
+		if err == nil && s.tail.sums == nil {
+			s.tail = t
+		}
+		s.opened.Store(err == nil)
+		return err
+	})
+}
+
+func (s *segment) guard(f func() error) (err error) {
+	if osfs.Guard(func() { err = f() }) {
+		return damage.Faulted(s.path)
+	}
+	return err
+}
+
+func (s *segment) page(n int) *[pageSize]byte {
+	return (*[pageSize]byte)(unsafe.Add(s.span.Base, n*pageSize))
+}
+
+// touch verifies a page of an open segment, unless that was done. It may fault.
+func (s *segment) touch(n int) error {
+	if s.span.IsReady(uint64(n)) {
+		return nil
+	}
+	if err := s.checkPages(s.tail, n, s.page(n)[:]); err != nil {
+		return err
+	}
+	s.span.Ready[n/32].Or(1 << (n % 32))
+	return nil
+}
+
+// whole reports whether a segment with a verified page still has its full
+// length. A cut zeroes the rest of its page without a fault, and zeros would
+// read as "absent". It may fault.
+func (s *segment) whole() bool { return *s.last == magicEnd }
+
+// forget has every page verified again: the kernel may have evicted it, and
+// would read it back from the disk unchecked.
+func (s *segment) forget() {
+	if s.File == 0 {
+		return
+	}
+	s.opened.Store(false)
+	for i := range s.span.Ready {
+		s.span.Ready[i].Store(0)
+	}
+}
+
+// warm does all first touches of a segment that was just written, so that lookups need not.
+func (s *segment) warm() error {
+	if err := s.mapFile(); err != nil {
+		return err
+	}
+	if err := s.open(); err != nil {
+		return err
+	}
+	return s.guard(func() (err error) {
+		for n := 0; n < s.Pages && err == nil; n++ {
+			err = s.touch(n)
+		}
+		return err
+	})
+}
+
+func (s *segment) readMapped(first int, pages []byte) error {
+	if err := s.open(); err != nil {
+		return err
+	}
+	s.mapping.WillNeed(first*pageSize, len(pages))
+	return s.guard(func() error {
+		copy(pages, s.mapping.Data[first*pageSize:])
+		return s.checkPages(s.tail, first, pages)
+	})
+}
+
+// forgetPages is forget for all of a filter.
+func (f *filter) forgetPages() {
+	if v := f.view.Load(); v != nil {
+		for _, s := range segmentsOf(v.layers) {
+			s.forget()
+		}
+	}
+}

@@ -1,0 +1,329 @@
+package filterstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// This file is the store's filters by name.
+
+// CreateFilter makes an empty filter, durably, or gives [ErrExists]. A name is
+// any text of up to 1,024 bytes without control characters; it is never used as
+// a path. The filter takes no disk space until it has keys.
+func (s *Store) CreateFilter(name string, cfg Config) (*Filter, error) {
+	draft, err := s.draft(name, cfg)
+	if err != nil {
+		return nil, err
+	}
+	var f *Filter
+	err = s.running(context.Background(), func(ctx context.Context) error {
+		f, err = draft.newBuild(ctx).install(draft.record.Load(), false)
+		return err
+	})
+	return f, err
+}
+
+// CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of
+// that name if there is one, or [ErrConfigMismatch] if its settings differ.
+func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error) {
+	wanted, _, err := cfg.settings()
+	if err != nil {
+		return nil, err
+	}
+	for {
+		f, err := s.Filter(name)
+		if errors.Is(err, ErrNotFound) {
+			if f, err = s.CreateFilter(name, cfg); errors.Is(err, ErrExists) {
+				continue
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := sameSettings(f.record.Load().Settings, wanted); err != nil {
+			return nil, errFilter(name, err)
+		}
+		return f, nil
+	}
+}
+
+// draft returns a filter that is in no catalog, to build segments for.
+func (s *Store) draft(name string, cfg Config) (*filter, error) {
+	settings, _, err := cfg.settings()
+	if err := cmp.Or(s.writable(), checkName(name), err); err != nil {
+		return nil, err
+	}
+	return s.newFilter(&record.Filter{Versions: record.Current, ID: newID(), Name: name, Settings: settings})
+}
+
+// install enters a draft's record in the catalog, with the files that were built for it.
+func (b *build) install(r *record.Filter, overDamaged bool) (*Filter, error) {
+	s := b.filter.store
+	if err := b.sync(); err != nil {
+		return nil, err
+	}
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	var damaged *record.Filter
+	if err := s.checkFree(r.Name); err != nil {
+		if _, openErr := s.open(r.Name); !overDamaged || !errors.Is(openErr, ErrCorrupt) || errors.Is(openErr, errNamesLost) {
+			return nil, err
+		}
+		damaged, _ = s.find(r.Name)
+	}
+	f, err := s.newFilter(r)
+	if err == nil {
+		err = f.load()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.commitMu.Lock()
+	err = s.commit("", r)
+	f.listed = err == nil
+	s.commitMu.Unlock()
+	if err == nil || errors.Is(err, errUnsettled) {
+		b.keep(r)
+	}
+	if err != nil {
+		f.retire(err, false)
+		return nil, err
+	}
+	s.forget(r.Name, damaged)
+	s.register(f)
+	return f.handle, nil
+}
+
+// keep spares the new files that a committed record names.
+func (b *build) keep(r *record.Filter) {
+	named := map[string]bool{}
+	for _, path := range b.folder.paths(r) {
+		named[path] = true
+	}
+	for _, s := range b.made {
+		s.obsolete.Store(!named[s.path])
+	}
+	b.journals = nil
+}
+
+func (s *Store) checkFree(name string) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if _, taken := s.names[name]; taken {
+		return errFilter(name, ErrExists)
+	}
+	return s.namesLost
+}
+
+func (s *Store) register(f *filter) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.names[f.name()], s.byID[f.id] = f, f
+}
+
+// Filter returns the filter of a name, or [ErrNotFound]. The first call reads
+// the filter's journal; later ones are cheap, and return the same handle.
+func (s *Store) Filter(name string) (handle *Filter, err error) {
+	if f := s.opened(name); f != nil {
+		return f.handle, nil
+	}
+	if err := checkName(name); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	err = s.administer(func() error {
+		handle, err = s.open(name)
+		return err
+	})
+	return handle, err
+}
+
+// opened returns the filter of a name if it is open and sound.
+func (s *Store) opened(name string) *filter {
+	s.mu.RLock()
+	f := s.names[name]
+	s.mu.RUnlock()
+	// In a read-only store, the writer may have given the name to another.
+	if f == nil || f.head != nil && (f.catchUp() != nil || f.name() != name) || f.ctx.Err() != nil || s.ctx.Err() != nil {
+		return nil
+	}
+	return f
+}
+
+func (s *Store) administer(job func() error) error {
+	return s.running(context.Background(), func(context.Context) error {
+		s.admin.Lock()
+		defer s.admin.Unlock()
+		return job()
+	})
+}
+
+// open needs s.admin.
+func (s *Store) open(name string) (*Filter, error) {
+	if f := s.opened(name); f != nil {
+		return f.handle, nil
+	}
+	r, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	f := s.byID[r.ID]
+	for id, gone := range s.byID {
+		if s.options.ReadOnly && gone.ctx.Err() != nil {
+			delete(s.byID, id)
+			delete(s.names, gone.name())
+		}
+	}
+	s.mu.Unlock()
+	if f != nil {
+		err = cmp.Or(context.Cause(f.ctx), f.catchUp())
+	} else if f, err = s.newFilter(r); err == nil {
+		f.listed = true
+		err = f.load()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.register(f)
+	return f.handle, nil
+}
+
+// find reads the record of a name.
+func (s *Store) find(name string) (r *record.Filter, err error) {
+	if !s.options.ReadOnly {
+		if err := s.checkFree(name); !errors.Is(err, ErrExists) {
+			return nil, cmp.Or(err, errFilter(name, ErrNotFound))
+		}
+	}
+	err = s.readCatalog(func(in *contents) error {
+		if r, err = in.get(name); r != nil || err != nil {
+			return err
+		}
+		// Only a scan tells a missing name from a damaged tree.
+		scanErr := in.scan(func(at string, data []byte) {
+			if at == name {
+				r, err = in.decode(name, data)
+			}
+		})
+		if r != nil {
+			return nil
+		}
+		return cmp.Or(err, scanErr, errFilter(name, ErrNotFound))
+	})
+	return r, err
+}
+
+// findByID reads the record of a filter that may have been renamed.
+func (s *Store) findByID(known stamp, name string, id uint64) (r *record.Filter, err error) {
+	err = s.catalog.read(known, func(in *contents) error {
+		r, err = in.get(name)
+		if err != nil || r != nil && r.ID == id {
+			return err
+		}
+		r = nil
+		scanErr := in.scan(func(name string, data []byte) {
+			if other, decodeErr := in.decode(name, data); decodeErr != nil {
+				err = decodeErr
+			} else if other.ID == id {
+				r = other
+			}
+		})
+		if r != nil {
+			return nil
+		}
+		return cmp.Or(err, scanErr, errFilter(name, ErrNotFound))
+	})
+	return r, err
+}
+
+func (s *Store) readCatalog(use func(*contents) error) (err error) {
+	var known stamp
+	if s.options.ReadOnly {
+		if known, err = s.catalog.head.read(); err != nil {
+			return err
+		}
+	}
+	return s.catalog.read(known, use)
+}
+
+// Filters returns the names of all filters, in byte order.
+func (s *Store) Filters() (names []string, err error) {
+	err = s.running(context.Background(), func(context.Context) error {
+		return s.readCatalog(func(in *contents) error {
+			return in.scan(func(name string, _ []byte) { names = append(names, name) })
+		})
+	})
+	return names, err
+}
+
+// DeleteFilter removes a filter and its files, durably, even if it is damaged.
+func (s *Store) DeleteFilter(name string) error {
+	return s.administer(func() error {
+		if err := s.writable(); err != nil {
+			return err
+		}
+		if err := s.checkFree(name); !errors.Is(err, ErrExists) {
+			return cmp.Or(err, errFilter(name, ErrNotFound))
+		}
+		s.commitMu.Lock()
+		r, _ := s.find(name) // the next Open sweeps up after a record that cannot be read
+		err := s.commit(name)
+		if f := s.holder(name); err == nil && f != nil {
+			f.listed = false
+		}
+		s.commitMu.Unlock()
+		if err == nil {
+			s.forget(name, r)
+		}
+		return err
+	})
+}
+
+func (s *Store) holder(name string) *filter {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.names[name]
+}
+
+// forget drops what is left of a filter that the catalog no longer has: its
+// name, its handle if it is open, and the files of its record if that is known.
+func (s *Store) forget(name string, r *record.Filter) {
+	f := s.holder(name)
+	s.mu.Lock()
+	if delete(s.names, name); f != nil {
+		delete(s.byID, f.id)
+	}
+	s.mu.Unlock()
+	if f != nil && f.retire(errFilter(name, ErrNotFound), true) {
+		return
+	}
+	if r != nil {
+		s.folder.remove(s.folder.paths(r)...)
+	}
+}
+
+// RenameFilter gives a filter a name that is not taken, atomically and durably.
+// Handles on it stay good.
+func (s *Store) RenameFilter(from, to string) error {
+	return s.administer(func() error {
+		if err := cmp.Or(s.writable(), checkName(to)); err != nil {
+			return err
+		}
+		f, err := s.open(from)
+		if err := cmp.Or(err, s.checkFree(to)); err != nil {
+			return err
+		}
+		if err := f.amend(func(r *record.Filter) { r.Name = to }); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.names, from)
+		s.names[to] = f.filter
+		return nil
+	})
+}

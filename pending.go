@@ -1,0 +1,152 @@
+package filterstore
+
+import (
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/table"
+)
+
+// The two changes, as what they do to a key's count.
+const (
+	add    int32 = 1
+	remove int32 = -1
+)
+
+// pending is a journal, whose changes the segments lack, and their index.
+type pending struct {
+	shared
+	file    uint64
+	epoch   int64
+	journal *journal.File
+	index   *index // nil until there is a change
+	indexed int    // words of the journal that index covers
+	net     int64  // adds less removals
+	full    bool   // it was sealed for want of room
+}
+
+// index is a table of the values that a journal changes.
+type index struct {
+	*table.Table
+	epoch    int64
+	addsOnly bool
+	shared
+	bytes int64
+}
+
+func (f *filter) newPending(r record.Journal, file *journal.File) *pending {
+	p := &pending{file: r.File, epoch: r.Epoch, journal: file}
+	p.own(f.store.folder, file.Path(), file.Close)
+	return p
+}
+
+func (p *pending) room() int {
+	if p.index == nil {
+		return 0
+	}
+	return p.index.Room()
+}
+
+func (p *pending) values() int {
+	if p.index == nil {
+		return 0
+	}
+	return p.index.Len()
+}
+
+func (p *pending) tableBytes() int64 {
+	if p.index == nil {
+		return 0
+	}
+	return p.index.bytes
+}
+
+func (k Kind) tableMode() table.Mode {
+	switch k {
+	case Counting:
+		return table.Balance
+	case Exact:
+		return table.Latest
+	}
+	return table.Presence
+}
+
+// newIndex returns an index of so many bytes, with the contents of old, if any.
+func (f *filter) newIndex(bytes, epoch int64, old *index) (*index, error) {
+	memory, err := f.store.budget.allocOrPage(bytes)
+	if err != nil {
+		return nil, err
+	}
+	x := &index{epoch: epoch, addsOnly: f.kind == Bloom, bytes: bytes}
+	if x.free = memory.release; old != nil {
+		x.Table = old.Grown(memory.Data)
+	} else {
+		x.Table = table.New(f.kind.tableMode(), memory.Data)
+	}
+	return x, nil
+}
+
+// growIndex gives p a larger index, and publishes it. It needs f.mu.
+func (f *filter) growIndex(p *pending, bytes int64) error {
+	x, err := f.newIndex(bytes, p.epoch, p.index)
+	if err == nil {
+		p.index = x
+		f.publish()
+	}
+	return err
+}
+
+// In a Bloom filter's journal every word is an added value. In the other
+// kinds, each run of values follows a word with its length and its change.
+func (k Kind) hasRuns() bool { return k != Bloom }
+
+func runHeader(values int, by int32) uint64 { return uint64(values)<<1 | uint64(uint32(by)>>31) }
+
+// replay passes a journal's changes to use, in order. It joins short runs, so
+// that use can overlap their cache misses.
+func (k Kind) replay(path string, words []uint64, use func(values []uint64, by int32) error) error {
+	if !k.hasRuns() {
+		return use(words, add)
+	}
+	var (
+		joined []uint64
+		last   = add
+	)
+	flush := func() error {
+		values := joined
+		joined = joined[:0]
+		return use(values, last)
+	}
+	for len(words) > 0 {
+		n, by := words[0]>>1, 1-2*int32(words[0]&1)
+		if n >= uint64(len(words)) {
+			return damage.In(path, "a run of changes is longer than the journal")
+		}
+		if by != last || len(joined) >= 256 {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+		joined, last, words = append(joined, words[1:1+n]...), by, words[1+n:]
+	}
+	return flush()
+}
+
+// indexWords brings p's index up to date with the journal's latest words.
+func (f *filter) indexWords(p *pending, words []uint64) error {
+	if len(words) == 0 {
+		return nil
+	}
+	if p.room() < len(words) && f.active != p {
+		mode := f.kind.tableMode()
+		if err := f.growIndex(p, max(mode.Bytes(p.values()+len(words)), 2*p.tableBytes())); err != nil {
+			return err
+		}
+	}
+	p.indexed += len(words)
+	return f.kind.replay(p.journal.Path(), words, func(values []uint64, by int32) error {
+		p.index.Change(values, by)
+		p.net += int64(len(values)) * int64(by)
+		return nil
+	})
+}

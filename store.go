@@ -1,0 +1,334 @@
+package filterstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/cpu"
+
+	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Options are the settings of an open store. The zero value of each is its default.
+type Options struct {
+	// ReadOnly opens the store beside its writer, if any, and follows it. It
+	// creates and changes nothing, and needs no right to write.
+	ReadOnly bool
+	// Memory bounds, in bytes, what the store holds for pending changes, merges
+	// and loads; the default is 256 MiB. More means fewer merges of a large
+	// filter. Mapped files do not count: they are the kernel's to evict. Below
+	// 64 MiB the bound may be passed by one segment, which is at most 16 MiB.
+	Memory int64
+	// LockTimeout is how long Open waits for another writer to close, before
+	// it gives ErrLocked. By default it does not wait.
+	LockTimeout time.Duration
+	// Logger is told of failures in the background; the default is slog.Default.
+	Logger *slog.Logger
+	// Clock tells filters with a TTL the time; the default is time.Now.
+	Clock func() time.Time
+
+	// For tests.
+	fs           osfs.FS
+	segmentPages int
+	manual       bool // nothing runs in the background
+}
+
+const (
+	defaultMemory = 256 << 20
+	syncInterval  = time.Second
+	// A verified page is trusted this long; the kernel may since have read it again.
+	trustTicks = 600
+	lockName   = "lock"
+)
+
+// Store is a directory of filters.
+type Store struct {
+	// stopped is why changes are refused: the store is read-only, closed or failed.
+	stopped atomic.Pointer[error]
+	failure atomic.Pointer[error]
+
+	options Options
+	dir     string
+	folder  *folder
+	catalog *catalog
+	budget  *budget
+	lock    io.Closer
+
+	ctx     context.Context // ends when Close begins
+	cancel  context.CancelCauseFunc
+	jobs    sync.WaitGroup // long calls and background work
+	views   sync.WaitGroup
+	merges  chan struct{} // a token for each background merge
+	closing sync.Mutex
+
+	// Locks are taken in this order: admin, a filter's, commitMu, mu.
+	admin    sync.Mutex // serialises opening, creating, renaming and deleting filters
+	commitMu sync.Mutex // serialises changes of records
+	mu       sync.RWMutex
+	names    map[string]*filter // the writer has every name, nil until opened; a reader, those opened
+	byID     map[uint64]*filter // all that are open
+	loaders  map[*Loader]bool
+	// namesLost is set in the writer if a name that it does not know may exist.
+	namesLost error
+}
+
+// Open opens the store in dir, and creates it if it is missing and opts does
+// not say ReadOnly. A nil opts means the defaults. It reads no filter's pages.
+// One writer at a time opens a store; the next gets [ErrLocked].
+func Open(dir string, opts *Options) (*Store, error) {
+	var o Options
+	if opts != nil {
+		o = *opts
+	}
+	switch {
+	case dir == "":
+		return nil, errors.New("the store's directory is not named")
+	case o.Memory < 0 || o.LockTimeout < 0:
+		return nil, fmt.Errorf("neither Memory (%d) nor LockTimeout (%v) may be negative", o.Memory, o.LockTimeout)
+	case cpu.IsBigEndian:
+		return nil, unsupported("filterstore needs a little-endian processor")
+	}
+	dir, err := filepath.Abs(dir) // files are opened by name for as long as the store is
+	if err != nil {
+		return nil, err
+	}
+	o.Memory, o.segmentPages = cmp.Or(o.Memory, defaultMemory), cmp.Or(o.segmentPages, record.MaxPages)
+	if o.Logger = cmp.Or(o.Logger, slog.Default()); o.Clock == nil {
+		o.Clock = time.Now
+	}
+	s := &Store{
+		options: o, dir: dir, folder: newFolder(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: newBudget(o.Memory),
+		merges: make(chan struct{}, 4), names: map[string]*filter{}, byID: map[uint64]*filter{}, loaders: map[*Loader]bool{},
+	}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	if o.ReadOnly {
+		err = s.openReader()
+	} else {
+		err = s.openWriter()
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.letGo())
+	}
+	if !o.manual {
+		s.jobs.Go(s.keepTime)
+	}
+	return s, nil
+}
+
+func (s *Store) writable() error {
+	if err := s.stopped.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail stops all writing: what reaches the disk after a failed sync is unknown.
+// Lookups go on.
+func (s *Store) fail(cause error) error {
+	err := fmt.Errorf("the store takes no more changes until it is opened again: %w", cause)
+	if s.failure.CompareAndSwap(nil, &err) {
+		s.stopped.CompareAndSwap(nil, &err)
+	}
+	return err
+}
+
+func (s *Store) failed() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// commit changes the catalog; see catalog.update. It needs s.commitMu.
+func (s *Store) commit(remove string, records ...*record.Filter) error {
+	if err := s.failed(); err != nil {
+		return err
+	}
+	err := s.catalog.update(remove, records...)
+	if errors.Is(err, errUnsettled) {
+		return s.fail(err)
+	}
+	return err
+}
+
+func (s *Store) syncJournal(p *pending) error {
+	err := s.failed()
+	if err == nil {
+		err = p.journal.Sync()
+	}
+	if errors.Is(err, journal.ErrSync) && s.failed() == nil {
+		return s.fail(err)
+	}
+	// A sync that raced with a failed one may have succeeded with its pages lost.
+	return cmp.Or(err, s.failed())
+}
+
+// begin registers work that Close waits for. It fails once Close has begun.
+func (s *Store) begin() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.jobs.Add(1)
+	return true
+}
+
+// running runs a caller's job, which Close cancels and waits for.
+func (s *Store) running(ctx context.Context, job func(context.Context) error) error {
+	if !s.begin() {
+		return errStoreClosed
+	}
+	defer s.jobs.Done()
+	ctx, cancel := endingWith(ctx, s.ctx)
+	defer cancel()
+	return job(ctx)
+}
+
+func (s *Store) inBackground(merge func()) bool {
+	if !s.begin() {
+		return false
+	}
+	go func() {
+		defer s.jobs.Done()
+		s.merges <- struct{}{}
+		defer func() { <-s.merges }()
+		merge()
+	}()
+	return true
+}
+
+func (s *Store) enrol(l *Loader) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return errStoreClosed
+	}
+	s.loaders[l] = true
+	return nil
+}
+
+func (s *Store) dismiss(l *Loader) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.loaders, l)
+}
+
+func (s *Store) openFilters() []*filter {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Values(s.byID))
+}
+
+// eachFilter runs a job that waits for the disk on every open filter, several at a time.
+func (s *Store) eachFilter(job func(*filter) error) error {
+	var group errgroup.Group
+	group.SetLimit(16)
+	var first error
+	for _, f := range s.openFilters() {
+		if s.options.manual {
+			first = cmp.Or(first, job(f))
+		} else {
+			group.Go(func() error { return job(f) })
+		}
+	}
+	return cmp.Or(first, group.Wait())
+}
+
+func (s *Store) keepTime() {
+	ticker := time.NewTicker(syncInterval)
+	defer ticker.Stop()
+	for ticks := 1; ; ticks++ {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if s.writable() == nil {
+			_ = s.eachFilter(func(f *filter) error { f.tick(); return nil })
+		}
+		if ticks%trustTicks == 0 {
+			for _, f := range s.openFilters() {
+				f.forgetPages()
+			}
+		}
+	}
+}
+
+// Sync is [Filter.Sync] for every filter.
+func (s *Store) Sync() error {
+	if err := s.writable(); err != nil {
+		return err
+	}
+	return s.running(context.Background(), func(context.Context) error { return s.eachFilter((*filter).syncAndReport) })
+}
+
+// Close syncs every change, ends loads that were not committed, waits for calls
+// that are running, and releases the store. It also merges changes that would
+// make the next Open slow. A second Close does nothing.
+func (s *Store) Close() error {
+	s.closing.Lock()
+	defer s.closing.Unlock()
+	if s.ctx.Err() != nil {
+		return nil
+	}
+	s.mu.Lock()
+	s.stopped.Store(&errStoreClosed)
+	s.cancel(errStoreClosed)
+	loaders := slices.Collect(maps.Keys(s.loaders))
+	s.mu.Unlock()
+	for _, l := range loaders {
+		_ = l.Close()
+	}
+	s.jobs.Wait()
+
+	var err error
+	if !s.options.ReadOnly {
+		err = s.eachFilter((*filter).finish)
+		err = cmp.Or(err, s.noteLengths(), s.failed())
+	}
+	for _, f := range s.openFilters() {
+		f.retire(errStoreClosed, false)
+	}
+	s.views.Wait()
+	return errors.Join(err, s.letGo())
+}
+
+// noteLengths records the final length of every journal, in one transaction.
+func (s *Store) noteLengths() error {
+	var changed []*record.Filter
+	for _, f := range s.openFilters() {
+		f.mu.Lock()
+		if r := f.record.Load().Clone(); f.active == nil && f.noteLengths(r) {
+			changed = append(changed, r)
+		}
+		f.mu.Unlock()
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	s.commitMu.Lock()
+	defer s.commitMu.Unlock()
+	return s.commit("", changed...)
+}
+
+func (s *Store) letGo() error {
+	s.cancel(errStoreClosed)
+	if s.catalog.head.mapping.Close(); s.lock == nil {
+		return nil
+	}
+	return s.lock.Close()
+}

@@ -1,0 +1,109 @@
+package filterstore
+
+import (
+	"errors"
+	"slices"
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys"
+)
+
+// valuer turns keys into the 64-bit values that a filter stores.
+type valuer struct {
+	keyType *keys.Type
+	raw     bool // the value is the hash of the key as it is
+	exact   bool // the value is the key's number
+}
+
+func newValuer(keyType *keys.Type, kind Kind) valuer {
+	return valuer{keyType: keyType, raw: keyType.Raw(), exact: kind == Exact}
+}
+
+func (k *valuer) value(key []byte) (uint64, error) {
+	switch {
+	case k.raw:
+		return keyhash.Sum(key), nil
+	case k.exact:
+		return k.keyType.Number(key)
+	}
+	return k.keyType.Hash(key)
+}
+
+func (k *valuer) numberValue(n uint64) (uint64, error) {
+	if k.exact {
+		return k.keyType.NumberUint64(n)
+	}
+	return k.keyType.HashUint64(n)
+}
+
+// batch is keys in one of their two forms.
+type batch struct {
+	keys    [][]byte
+	numbers []uint64
+}
+
+func (b batch) len() int { return len(b.keys) + len(b.numbers) }
+
+// values fills dst from the keys that start at an index.
+func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
+	switch end := at + len(dst); {
+	case b.numbers != nil && k.exact:
+		err = k.keyType.NumberUint64Batch(dst, b.numbers[at:end])
+	case b.numbers != nil:
+		err = k.keyType.HashUint64Batch(dst, b.numbers[at:end])
+	case k.exact:
+		err = k.keyType.NumberBatch(dst, b.keys[at:end])
+	default:
+		err = k.keyType.HashBatch(dst, b.keys[at:end])
+	}
+	if err != nil {
+		if bad, ok := errors.AsType[*KeyError](err); ok {
+			bad.Index += at
+		}
+	}
+	return err
+}
+
+// wholeBatch is the most values that are held at once to parse their keys only once.
+const wholeBatch = 128 << 10
+
+// eachLot passes the values of a batch to use, in order, some at a time.
+// If a key is bad it passes none.
+func (k *valuer) eachLot(b batch, use func(values []uint64) error) error {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	lot := wholeBatch
+	if k.raw {
+		lot = window // no key is bad, and this much stays in the cache
+	}
+	pass := func(use func([]uint64) error) (err error) {
+		for at := 0; err == nil && (at == 0 || at < b.len()); at += lot {
+			values := sized(&w.values, min(lot, b.len()-at))
+			if err = k.values(values, b, at); err == nil {
+				err = use(values)
+			}
+		}
+		return err
+	}
+	if !k.raw && b.len() > lot {
+		if err := pass(func([]uint64) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return pass(use)
+}
+
+// Normalize appends to dst[:0] the 64-bit value that stands for each key: its
+// number in an Exact filter, else a hash of its normal form. Two keys with one
+// value are the same key to the filter. It reads nothing of the filter's contents.
+func (f *Filter) Normalize(dst []uint64, keys [][]byte) ([]uint64, error) {
+	dst = slices.Grow(dst[:0], len(keys))[:len(keys)]
+	if err := f.values(dst, batch{keys: keys}, 0); err != nil {
+		return dst[:0], err
+	}
+	return dst, nil
+}
+
+// bytesOf lends a string to a call that only reads it.
+func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -1,0 +1,98 @@
+package filterstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Verify reads every file of the store and checks every checksum. It returns
+// nil, or an [errors.Join] with a [*CorruptError] for each damaged file. It
+// changes nothing, and a writer in any process may go on meanwhile.
+func (s *Store) Verify(ctx context.Context) error {
+	return s.running(ctx, func(ctx context.Context) error {
+		var (
+			records []*record.Filter
+			found   []error
+		)
+		known, headErr := s.catalog.head.read()
+		err := s.catalog.read(known, func(in *contents) error {
+			return in.scan(func(name string, data []byte) {
+				if r, err := in.decode(name, data); err != nil {
+					found = append(found, err)
+				} else {
+					records = append(records, r)
+				}
+			})
+		})
+		found = append(found, err, headErr)
+
+		progress := progressOf(ctx)
+		var checks []fileCheck
+		for _, r := range records {
+			checks = append(checks, s.checksOf(r)...)
+		}
+		for _, c := range checks {
+			progress.expect(c.bytes)
+		}
+		var mu sync.Mutex
+		err = s.budget.inParallel(ctx, len(checks), func(ctx context.Context, i int) error {
+			c := checks[i]
+			err := c.run(ctx)
+			if progress.step(c.bytes); err != nil && ctx.Err() == nil && s.stillHas(c.filter, c.path) {
+				mu.Lock()
+				defer mu.Unlock()
+				found = append(found, errFilter(c.filter.Name, err))
+			}
+			return nil
+		})
+		return errors.Join(append(found, err, context.Cause(ctx))...)
+	})
+}
+
+type fileCheck struct {
+	filter *record.Filter
+	path   string
+	bytes  int64
+	run    func(context.Context) error
+}
+
+func (s *Store) checksOf(r *record.Filter) (checks []fileCheck) {
+	for _, l := range r.Layers {
+		for _, described := range l.Segments {
+			if segment := newSegment(s.folder, r.ID, described); segment.File != 0 {
+				checks = append(checks, fileCheck{r, segment.path, int64(segment.pageBytes()), func(ctx context.Context) error {
+					return s.budget.building(ctx, segment.pageBytes(), func(pages []byte) error { return segment.read(0, pages) })
+				}})
+			}
+		}
+	}
+	for _, j := range r.Journals {
+		path := s.folder.path(r.ID, j.File, journalSuffix)
+		checks = append(checks, fileCheck{r, path, 8 * int64(j.Words), func(context.Context) error {
+			file, err := journal.Open(s.folder.fs, path, journal.ID{Filter: r.ID, File: j.File}, false)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			if err := file.Follow(func([]uint64) error { return nil }); err != nil {
+				return err
+			}
+			return checkLength(file, j)
+		}})
+	}
+	return checks
+}
+
+// stillHas tells a damaged file from one that the writer has replaced.
+func (s *Store) stillHas(filter *record.Filter, path string) bool {
+	r, err := s.findByID(stamp{}, filter.Name, filter.ID)
+	if err != nil {
+		return !errors.Is(err, ErrNotFound)
+	}
+	return slices.Contains(s.folder.paths(r), path)
+}

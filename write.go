@@ -1,0 +1,261 @@
+package filterstore
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Add puts key in the filter. Once it has returned nil, every lookup finds the
+// key, in any process and after a kill; [Filter.Sync] makes that proof against
+// power loss. It waits only when merges cannot keep up.
+func (f *Filter) Add(key []byte) error {
+	value, err := f.value(key)
+	if err != nil {
+		return err
+	}
+	return f.change(value, add)
+}
+
+// AddString is [Filter.Add] for a string.
+func (f *Filter) AddString(key string) error { return f.Add(bytesOf(key)) }
+
+// AddUint64 is [Filter.Add] for the decimal text of n.
+func (f *Filter) AddUint64(n uint64) error {
+	value, err := f.numberValue(n)
+	if err != nil {
+		return err
+	}
+	return f.change(value, add)
+}
+
+// AddBatch is [Filter.Add] for each key, and faster. If a key is bad it adds
+// none; after any other error it may have added the first so many. For
+// millions of keys at once, or all or nothing, use a [Loader].
+func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, add) }
+
+// AddUint64Batch is [Filter.AddBatch] for numbers.
+func (f *Filter) AddUint64Batch(numbers []uint64) error {
+	return f.changeBatch(batch{numbers: numbers}, add)
+}
+
+// AddIfNew adds key and reports true, unless [Filter.Has] would find it. Of
+// calls that race on one key, at most one reports true. With a TTL it
+// refreshes the key either way. It is as durable as [Filter.Add].
+// Counting filters refuse it.
+func (f *Filter) AddIfNew(key []byte) (added bool, err error) {
+	if f.kind == Counting {
+		return false, errNoAddIfNew
+	}
+	value, err := f.value(key)
+	if err != nil {
+		return false, err
+	}
+	return f.changeIfNeeded(value, add)
+}
+
+// AddIfNewBatch appends to dst[:0] the result of [Filter.AddIfNew] for each key
+// in turn. If a key is bad it adds none; with any other error it returns the
+// results of the keys before the one that failed.
+func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
+	if dst = dst[:0]; f.kind == Counting {
+		return dst, errNoAddIfNew
+	}
+	dst = slices.Grow(dst, len(keys))
+	err := f.eachLot(batch{keys: keys}, func(values []uint64) error {
+		return f.withRoom(values, func(values []uint64) error {
+			return f.appendNeeded(values, add, func(added bool) { dst = append(dst, added) })
+		})
+	})
+	return dst, err
+}
+
+// Remove takes key out of an Exact filter, or one copy of it out of a Counting
+// filter, as durably as [Filter.Add] puts it in. A key that is not there is no
+// error. Bloom filters refuse it.
+//
+// Remove from a Counting filter only keys that were added: a key that never was
+// may be a false positive, and removing it then removes the key that it matched.
+func (f *Filter) Remove(key []byte) error {
+	if f.kind != Exact {
+		_, err := f.RemoveIfPresent(key)
+		return err
+	}
+	value, err := f.value(key)
+	if err != nil {
+		return err
+	}
+	return f.change(value, remove)
+}
+
+// RemoveIfPresent is [Filter.Remove], and reports whether the key was found.
+func (f *Filter) RemoveIfPresent(key []byte) (removed bool, err error) {
+	if f.kind == Bloom {
+		return false, errNoRemove
+	}
+	value, err := f.value(key)
+	if err != nil {
+		return false, err
+	}
+	return f.changeIfNeeded(value, remove)
+}
+
+// RemoveBatch is [Filter.Remove] for each key. It fails as [Filter.AddBatch] does.
+func (f *Filter) RemoveBatch(keys [][]byte) error {
+	if f.kind == Bloom {
+		return errNoRemove
+	}
+	return f.changeBatch(batch{keys: keys}, remove)
+}
+
+// change is the path of single adds. It leaves the table for later, when the
+// cache misses of many adds can overlap, unless lookups are waiting for it.
+func (f *filter) change(value uint64, by int32) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.room(1); err != nil {
+		return err
+	}
+	values := [1]uint64{value}
+	switch {
+	case f.counted:
+		return f.appendNeeded(values[:], by, nil)
+	case f.eager > 0:
+		f.eager--
+		return f.appendAll(values[:], by)
+	}
+	err := f.journalOne(value, by)
+	if err == nil && f.lag.Load()&1 == 0 {
+		f.lag.Add(1)
+	}
+	return err
+}
+
+func (f *filter) changeIfNeeded(value uint64, by int32) (changed bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err := f.room(1); err != nil {
+		return false, err
+	}
+	err = f.appendNeeded([]uint64{value}, by, func(c bool) { changed = c })
+	return changed, err
+}
+
+func (f *Filter) changeBatch(keys batch, by int32) error {
+	return f.eachLot(keys, func(values []uint64) error {
+		return f.withRoom(values, func(values []uint64) error {
+			if f.counted || by == remove && f.kind == Counting {
+				return f.appendNeeded(values, by, nil)
+			}
+			return f.appendAll(values, by)
+		})
+	})
+}
+
+// withRoom passes values to write in pieces, each under f.mu and with room made for it.
+func (f *filter) withRoom(values []uint64, write func(values []uint64) error) error {
+	if len(values) == 0 {
+		return f.writable()
+	}
+	for piece := range slices.Chunk(values, maxAppend) {
+		f.mu.Lock()
+		err := f.room(len(piece))
+		if err == nil {
+			err = write(piece)
+		}
+		f.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *filter) journalOne(value uint64, by int32) error {
+	f.credit--
+	if f.kind.hasRuns() {
+		return f.active.journal.Append(runHeader(1, by), value)
+	}
+	return f.active.journal.Append(value)
+}
+
+// appendAll journals values and then shows them to lookups.
+func (f *filter) appendAll(values []uint64, by int32) error {
+	err := f.indexLag()
+	p := f.active
+	switch {
+	case err != nil:
+	case len(values) == 1:
+		err = f.journalOne(values[0], by)
+	case f.kind.hasRuns():
+		w := workspaces.Get().(*workspace)
+		w.rest = append(append(w.rest[:0], runHeader(len(values), by)), values...)
+		f.credit -= len(values)
+		err = p.journal.Append(w.rest...)
+		workspaces.Put(w)
+	default:
+		f.credit -= len(values)
+		err = p.journal.Append(values...)
+	}
+	if err != nil {
+		return err
+	}
+	p.index.Change(values, by)
+	p.indexed = p.journal.Len()
+	p.net += int64(len(values)) * int64(by)
+	return nil
+}
+
+// appendNeeded looks each value up, and writes only the changes that have an
+// effect. It tells report, if any, whether the value came or went.
+func (f *filter) appendNeeded(values []uint64, by int32, report func(changed bool)) error {
+	if err := f.indexLag(); err != nil {
+		return err
+	}
+	if len(values) == 1 {
+		if count, ok := f.peek(values[0]); ok {
+			return f.appendIfNeeded(values[0], count, by, report)
+		}
+	}
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	w.values = append(w.values[:0], values...) // keeps the caller's slice off the heap
+	v, oldest := f.view.Load(), f.oldestEpoch()
+	stored, err := v.count(w, w.values, nil, oldest)
+	for i := 0; i < len(values) && err == nil; i++ {
+		const stride = 32
+		if i%stride == 0 {
+			for _, t := range v.tables {
+				t.Prefetch(w.values[i:min(i+stride, len(values))])
+			}
+		}
+		err = f.appendIfNeeded(values[i], v.withPending(stored[i], values[i], oldest), by, report)
+	}
+	return err
+}
+
+func (f *filter) appendIfNeeded(value uint64, count uint32, by int32, report func(changed bool)) error {
+	changed := (count == 0) == (by == add)
+	// A repeat counts in a Counting filter; and bits that will expire prove nothing.
+	needed := changed || by == add && (f.kind == Counting || f.epochSpan > 0 && f.active.index.Net(value) == 0)
+	if needed {
+		if f.counted && by == add && f.held() >= f.limit {
+			return f.errFull(f.settings)
+		}
+		if err := f.appendAll([]uint64{value}, by); err != nil {
+			return err
+		}
+	}
+	if report != nil {
+		report(changed)
+	}
+	return nil
+}
+
+func (f *filter) errFull(s record.Settings) error {
+	if s.Fixed {
+		return errFilter(f.name(), fmt.Errorf("%w: it is fixed at %d keys", ErrFull, s.Capacity))
+	}
+	return errFilter(f.name(), fmt.Errorf("%w: past %d keys, 64-bit hashes cannot keep a rate of %g", ErrFull, maxKeys(s), s.FPRate))
+}
