@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+)
+
+type createFlags struct {
+	config         configFlags
+	keys           keyFlags
+	replace, force bool
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var flags createFlags
+	cmd := &cobra.Command{
+		Use:   "create STORE NAME [FILE...]",
+		Short: "Make a filter, empty or from files",
+		Long: `Make a filter, and the store if it is missing. With FILEs ("-" is standard input)
+the filter appears once they are all loaded, sized for them unless --capacity is given.
+
+--replace swaps in new contents in one step, while readers go on. Settings that
+are not given stay as they were.`,
+		Example: `  filterstore create ./store optout registry.txt.gz --keys phone:US
+  filterstore create ./store pwned hashes.txt --keys hex:40 --column 1 --fp-rate 1e-6
+  filterstore create ./store seen --capacity 5G --ttl 7d
+  filterstore create ./store optout today.txt --replace`,
+		Args:              takes(2, anyNumber),
+		ValidArgsFunction: a.completeFilter,
+		RunE:              func(_ *cobra.Command, args []string) error { return a.create(&flags, args[0], args[1], args[2:]) },
+	}
+	flags.config.register(cmd, "0.01")
+	flags.keys.register(cmd)
+	cmd.Flags().BoolVar(&flags.replace, "replace", false, "replace the filter's contents if it exists")
+	cmd.Flags().BoolVar(&flags.force, "force", false, "let --replace empty the filter, or shrink it by more than half")
+	return cmd
+}
+
+func (a *app) create(flags *createFlags, location, name string, files []string) error {
+	if flags.force && !flags.replace {
+		return errors.New("--force goes with --replace")
+	}
+	if err := flags.config.check(len(files) > 0 || flags.replace); err != nil {
+		return err
+	}
+	return a.withKeys(&flags.keys, changeBatch, [][]string{files}, func(in *keyInput) error {
+		return a.withStore(location, toCreate, func(s store) error {
+			old, err := formerly(s, name, flags.replace)
+			if err != nil {
+				return err
+			}
+			if len(files) > 0 {
+				old.config.Capacity = 0
+			}
+			cfg := flags.config.over(old.config)
+			var count uint64
+			if len(files) == 0 && !old.exists {
+				err = s.create(name, cfg)
+			} else {
+				count, err = a.rebuild(s, name, cfg, in, func(count uint64) error { return flags.allow(old, count) })
+			}
+			if err != nil {
+				return err
+			}
+			made, err := s.filter(name, "")
+			if err != nil {
+				return err
+			}
+			verb := "created"
+			if old.exists {
+				verb = "replaced"
+			}
+			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), in.rejectedNote())
+			return nil
+		})
+	})
+}
+
+// former is what create knows of the filter that it replaces.
+type former struct {
+	exists bool
+	config filterstore.Config
+	count  uint64
+}
+
+func formerly(s store, name string, replace bool) (former, error) {
+	f, err := existing(s, name)
+	switch {
+	case replace && errors.Is(err, filterstore.ErrCorrupt): // replacing it is the cure
+		return former{exists: true}, nil
+	case f == nil:
+		return former{}, err
+	case !replace:
+		return former{}, fmt.Errorf("%q: %w", name, filterstore.ErrExists)
+	}
+	stats, err := f.Stats()
+	if errors.Is(err, filterstore.ErrCorrupt) {
+		err = nil
+	}
+	return former{exists: true, config: f.Config(), count: stats.Count}, err
+}
+
+// allow keeps a failed export from wiping out a good filter.
+func (flags *createFlags) allow(old former, count uint64) error {
+	switch {
+	case !flags.replace || flags.force:
+	case count == 0:
+		return errors.New("the input is empty, so nothing was replaced; add --force if the filter is to be empty")
+	case 2*count < old.count:
+		return fmt.Errorf("the input has %s and the filter %s, so nothing was replaced; add --force to shrink it by more than half",
+			counted(count, "key"), commas(old.count))
+	}
+	return nil
+}
+
+// rebuild loads the input, and commits it if allow agrees with the number of keys.
+func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput, allow func(uint64) error) (uint64, error) {
+	l, err := s.rebuild(name, cfg)
+	if errors.Is(err, filterstore.ErrConfigMismatch) {
+		return 0, fmt.Errorf("%w; to change that, create a filter under another name, drop this one and rename", err)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer l.Close()
+	in.keyType = cfg.Keys
+	count, err := in.feed(in.readers[0], l.AddBatch)
+	if err == nil {
+		err = allow(count)
+	}
+	if err == nil {
+		err = a.withProgress("writing", l.CommitContext)
+	}
+	return count, err
+}

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+)
+
+func (a *app) importCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "import STORE NAME [FILE]",
+		Short:             "Make a filter from an export",
+		Long:              `Make a filter, and the store if it is missing, from what 'export' wrote to FILE or to standard input.`,
+		Example:           `  filterstore import /srv/store optout optout.filter`,
+		Args:              takes(2, 3),
+		ValidArgsFunction: a.completeFilter,
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			file := os.Stdin
+			if path := orStdin(args[2:])[0]; path != "-" {
+				if file, err = os.Open(path); err != nil {
+					return err
+				}
+				defer file.Close()
+			}
+			return a.withLocal(args[0], toCreate, func(s localStore) error { return a.importFilter(s, args[1], file) })
+		},
+	}
+}
+
+func (a *app) importFilter(s localStore, name string, file *os.File) error {
+	var f *filterstore.Filter
+	err := a.withProgress("importing", func(ctx context.Context) (err error) {
+		f, err = s.Import(ctx, name, bufio.NewReaderSize(interruptible{ctx, file}, 256<<10))
+		return err
+	})
+	switch {
+	case a.ctx.Err() != nil && err != nil:
+		return a.ctx.Err()
+	case errors.Is(err, filterstore.ErrCorrupt): // the advice for a damaged store does not apply
+		return fmt.Errorf("%s is not a whole export: %s\nExport or copy it again; a list of keys goes to 'create'", file.Name(), err.Error())
+	case err == nil:
+		a.summarize("imported %s", describe(name, f.Config()))
+	}
+	return err
+}
+
+// interruptible reads a file, and does not let a silent pipe hold up Ctrl-C.
+type interruptible struct {
+	ctx  context.Context
+	file *os.File
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	return await(r.ctx, func() (int, error) { return r.file.Read(p) })
+}

@@ -1,0 +1,164 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
+)
+
+// filterInfo is one filter as info reports it.
+type filterInfo struct {
+	Name          string              `json:"name"`
+	Kind          filterstore.Kind    `json:"kind"`
+	Keys          filterstore.KeyType `json:"keys"`
+	Count         uint64              `json:"count"`
+	Capacity      uint64              `json:"capacity"`
+	FPRate        float64             `json:"fp_rate"`
+	CurrentFPRate float64             `json:"current_fp_rate"`
+	Fixed         bool                `json:"fixed"`
+	TTLSeconds    float64             `json:"ttl_seconds"`
+	Layers        int                 `json:"layers"`
+	Bytes         int64               `json:"bytes"`
+	PendingKeys   uint64              `json:"pending_keys"`
+	JournalBytes  int64               `json:"journal_bytes"`
+
+	ttl units.Duration
+}
+
+func (a *app) infoCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "info STORE [NAME]",
+		Short: "Show a store's filters, or one of them",
+		Example: `  filterstore info ./store
+  filterstore info ./store optout --json`,
+		Args:              takes(1, 2),
+		ValidArgsFunction: a.completeFilter,
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.withStore(args[0], toRead, func(s store) error {
+				if len(args) == 1 {
+					return a.infoAll(s, asJSON)
+				}
+				info, err := inspect(s, args[1])
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return writeJSON(a.stdout, info)
+				}
+				return writeTable(a.stdout, info.details())
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON: an object for one filter, an array for a store")
+	return cmd
+}
+
+// infoAll lists the filters that can be read, and then reports those that cannot.
+func (a *app) infoAll(s store, asJSON bool) error {
+	names, err := s.Filters()
+	if err != nil {
+		return err
+	}
+	infos := []filterInfo{}
+	rows := [][]string{{"NAME", "KIND", "KEYS", "COUNT", "FILL", "RATE", "SIZE"}}
+	var failures []error
+	for _, name := range names {
+		info, err := inspect(s, name)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%q: %w", name, err))
+			continue
+		}
+		infos = append(infos, info)
+		rows = append(rows, []string{name, string(info.Kind), string(info.Keys), info.count(), info.fill(),
+			units.Rate(info.FPRate).String(), size(info.Bytes)})
+	}
+	if asJSON {
+		err = writeJSON(a.stdout, infos)
+	} else {
+		err = writeTable(a.stdout, rows)
+	}
+	return closing(err, errors.Join(failures...))
+}
+
+func inspect(s store, name string) (filterInfo, error) {
+	f, err := s.filter(name, "")
+	if err != nil {
+		return filterInfo{}, err
+	}
+	cfg := f.Config()
+	stats, err := f.Stats()
+	return filterInfo{
+		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity,
+		FPRate: cfg.FPRate, CurrentFPRate: stats.FPRate, Fixed: cfg.Fixed, TTLSeconds: cfg.TTL.Seconds(),
+		Layers: stats.Layers, Bytes: stats.Bytes, PendingKeys: stats.PendingKeys, JournalBytes: stats.JournalBytes,
+		ttl: units.Duration(cfg.TTL),
+	}, err
+}
+
+func (f filterInfo) details() [][]string {
+	rows := [][]string{{"name", f.Name}, {"kind", string(f.Kind)}, {"keys", string(f.Keys)}, {"count", f.count()}}
+	if f.Kind == filterstore.Exact {
+		rows = append(rows, []string{"false positives", "none"})
+	} else {
+		growth := " (grows when full)"
+		if f.Fixed {
+			growth = " (fixed)"
+		}
+		rows = append(rows,
+			[]string{"capacity", commas(f.Capacity) + growth},
+			[]string{"fill", f.fill()},
+			[]string{"false positives", fmt.Sprintf("%v now, %v at most", units.Rate(f.CurrentFPRate), units.Rate(f.FPRate))},
+			[]string{"layers", fmt.Sprint(f.Layers)})
+	}
+	if f.ttl > 0 {
+		rows = append(rows, []string{"ttl", f.ttl.String()})
+	}
+	return append(rows, []string{"size", size(f.Bytes)},
+		[]string{"journal", size(f.JournalBytes) + ", " + counted(f.PendingKeys, "key")})
+}
+
+// count marks a Bloom filter's count as the estimate that it is.
+func (f filterInfo) count() string {
+	if f.Kind == filterstore.Bloom && f.Count > 0 {
+		return "~" + commas(f.Count)
+	}
+	return commas(f.Count)
+}
+
+func (f filterInfo) fill() string {
+	const width = 20
+	if f.Capacity == 0 || f.Kind == filterstore.Exact {
+		return "-"
+	}
+	share := float64(f.Count) / float64(f.Capacity)
+	filled := int(math.Round(min(share, 1) * width))
+	return fmt.Sprintf("[%s%s] %.0f%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), 100*share)
+}
+
+func writeTable(w io.Writer, rows [][]string) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	table.Flush()
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func writeJSON[T filterInfo | []filterInfo | []plannedKind](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

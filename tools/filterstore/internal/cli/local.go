@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/filterstore/filterstore"
+)
+
+// localStore is a store in a directory.
+type localStore struct {
+	*filterstore.Store
+	dir    string
+	memory int64
+}
+
+type localFilter struct {
+	*filterstore.Filter
+	memory int64
+}
+
+// withLocal runs use on the store in dir, and closes it.
+func (a *app) withLocal(dir string, mode access, use func(localStore) error) error {
+	s, err := a.openLocal(dir, mode)
+	if err != nil {
+		return err
+	}
+	err = use(s)
+	return closing(err, s.Close())
+}
+
+// withLocalFilter runs use on an existing filter of the store in dir.
+func (a *app) withLocalFilter(dir, name string, mode access, use func(*filterstore.Filter) error) error {
+	return a.withLocal(dir, mode, func(s localStore) error {
+		f, err := s.open(name, "")
+		if err != nil {
+			return err
+		}
+		return use(f)
+	})
+}
+
+func (a *app) openLocal(dir string, mode access) (localStore, error) {
+	if err := checkDirectoryName(dir); err != nil {
+		return localStore{}, err
+	}
+	if mode == toChange { // a writer would create the store, so a reader looks first
+		s, err := a.openLocal(dir, toRead)
+		if err != nil {
+			return s, err
+		}
+		s.Close()
+	}
+	opts := &filterstore.Options{ReadOnly: mode == toRead, Memory: int64(a.memory), LockTimeout: time.Duration(a.wait)}
+	s, err := await(a.ctx, func() (*filterstore.Store, error) { return filterstore.Open(dir, opts) })
+	if errors.Is(err, filterstore.ErrNotFound) {
+		err = notFound("there is no store at " + dir + "; check the path, or make one with 'filterstore create'")
+	}
+	return localStore{s, dir, opts.Memory}, err
+}
+
+func checkDirectoryName(dir string) error {
+	if isURL(dir) {
+		return fmt.Errorf("%s is a URL, and this command needs a directory", dir)
+	}
+	return nil
+}
+
+// notFound is a filterstore.ErrNotFound in the command's own words.
+type notFound string
+
+func (e notFound) Error() string { return string(e) }
+func (notFound) Unwrap() error   { return filterstore.ErrNotFound }
+
+// explainMissing names the filters that there are, if err says that name is not among them.
+func (s localStore) explainMissing(name string, err error) error {
+	const most = 8
+	if !errors.Is(err, filterstore.ErrNotFound) {
+		return err
+	}
+	message := fmt.Sprintf("there is no filter %q in %s; make it with 'filterstore create'", name, s.dir)
+	if names, _ := s.Filters(); len(names) > most {
+		message += ", or list the others with 'filterstore info'"
+	} else if len(names) > 0 {
+		message += fmt.Sprintf(`, or use "%s"`, strings.Join(names, `" or "`))
+	}
+	return notFound(message)
+}
+
+func (s localStore) open(name, region string) (*filterstore.Filter, error) {
+	f, err := s.Filter(name)
+	if err != nil || region == "" {
+		return f, s.explainMissing(name, err)
+	}
+	return f.InRegion(strings.ToUpper(region))
+}
+
+func (s localStore) filter(name, region string) (filter, error) {
+	f, err := s.open(name, region)
+	return localFilter{f, s.memory}, err
+}
+
+func (s localStore) create(name string, cfg filterstore.Config) error {
+	_, err := s.CreateFilter(name, cfg)
+	return err
+}
+
+func (s localStore) rebuild(name string, cfg filterstore.Config) (load, error) {
+	return s.Rebuild(name, cfg)
+}
+
+func (s localStore) DeleteFilter(name string) error {
+	return s.explainMissing(name, s.Store.DeleteFilter(name))
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
+)
+
+// say prints a line on standard error. Any argument may end up in a message, so URLs lose their passwords here.
+func (a *app) say(message string) {
+	for _, arg := range a.args {
+		if at := urlPattern.FindStringIndex(arg); at != nil {
+			url := arg[at[1]:]
+			safe, _, _ := strings.Cut(url[strings.LastIndexByte(url, '@')+1:], "?")
+			if url != safe {
+				quoted := strconv.Quote(url)
+				message = strings.NewReplacer(url, safe, quoted[1:len(quoted)-1], safe).Replace(message)
+			}
+		}
+	}
+	fmt.Fprintln(os.Stderr, message)
+}
+
+// summarize prints a subcommand's closing line, with the time that it took.
+func (a *app) summarize(format string, args ...any) {
+	if !a.quiet {
+		a.say(fmt.Sprintf(format, args...) + " in " + time.Since(a.start).Round(time.Millisecond).String())
+	}
+}
+
+// advice says what to do about the errors that any subcommand can meet.
+func advice(err error) string {
+	for _, known := range []struct {
+		err  error
+		text string
+	}{
+		{filterstore.ErrLocked, "Another process is writing to this store; add --wait 1m to wait for it."},
+		{filterstore.ErrExists, "Choose another name, drop the filter, or refill it with 'create --replace'."},
+		{filterstore.ErrFull, "Make a larger filter with 'create --replace --capacity N', or one without --fixed."},
+		{filterstore.ErrCorrupt, "'filterstore verify' lists the damage; restore a backup, or refill the filter with 'create --replace'."},
+		{filterstore.ErrVersion, "A newer filterstore wrote this; upgrade to read it."},
+		{syscall.ENOSPC, "Free some disk space and run the command again."},
+	} {
+		if errors.Is(err, known.err) {
+			return "\n" + known.text
+		}
+	}
+	return ""
+}
+
+// describe gives a filter's name, kind and rate.
+func describe(name string, cfg filterstore.Config) string {
+	if cfg.Kind == filterstore.Exact {
+		return fmt.Sprintf("%q (exact, no false positives)", name)
+	}
+	return fmt.Sprintf("%q (%s, false-positive rate %v)", name, cfg.Kind, units.Rate(cfg.FPRate))
+}
+
+func commas(n uint64) string { return humanize.BigComma(new(big.Int).SetUint64(n)) }
+
+// counted gives "1 key" or "1,000 keys".
+func counted(n uint64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return commas(n) + " " + noun
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
+)
+
+// A job is a batch on its way through a subcommand, with space that is used again for later batches.
+type job struct {
+	input.Batch
+	answers []bool
+	values  []uint64
+	text    []byte // what is to be printed
+
+	err  error
+	done chan struct{}
+}
+
+// each reads batches in the background and runs work on several at a time. Then, one at a
+// time and in order, it settles a batch's bad keys and calls finish. Neither function
+// is running when it returns.
+func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*job) error) error {
+	bar := in.app.newBar(label, true)
+	defer bar.clear()
+	if typed, err := os.Stdin.Stat(); in.noBar || err == nil && reader.Reads(typed) && isTerminal(os.Stdin) {
+		bar.clear()
+	}
+
+	// One job is being read and one finished; splitting cannot feed more than a few workers.
+	jobs := min(runtime.GOMAXPROCS(0), 4) + 2
+	free, read := make(chan *job, jobs), make(chan *job, jobs)
+	for range jobs {
+		free <- &job{}
+	}
+	ctx, cancel := context.WithCancel(in.app.ctx)
+	defer cancel()
+	go readAhead(ctx, reader, free, read) // not waited for: a read of a pipe cannot be cancelled
+
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	var queue []*job
+	for {
+		var headDone chan struct{}
+		if len(queue) > 0 {
+			headDone = queue[0].done
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case j := <-read:
+			j.done, queue = make(chan struct{}), append(queue, j)
+			workers.Go(func() {
+				defer close(j.done)
+				if j.err == nil {
+					j.err = work(j)
+				}
+			})
+		case <-headDone:
+			j := queue[0]
+			if errors.Is(j.err, errEndOfInput) {
+				// Ctrl-C also kills whatever feeds a pipe, which must not pass for the end of the input.
+				return ctx.Err()
+			}
+			if err := in.finishJob(j, finish); err != nil {
+				return err
+			}
+			bar.set(reader.Done(), reader.Size())
+			queue = queue[1:]
+			free <- j
+		}
+	}
+}
+
+// errEndOfInput stands in for io.EOF, which a store on the network may also return.
+var errEndOfInput = errors.New("end of input")
+
+func readAhead(ctx context.Context, reader *input.Reader, free <-chan *job, read chan<- *job) {
+	defer reader.Close()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case j := <-free:
+			err := reader.Read(&j.Batch)
+			if j.err = err; errors.Is(err, io.EOF) {
+				j.err = errEndOfInput
+			}
+			read <- j
+			if err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (in *keyInput) finishJob(j *job, finish func(*job) error) error {
+	if j.err != nil {
+		return j.err
+	}
+	if err := in.settle(&j.Batch); err != nil {
+		return err
+	}
+	return finish(j)
+}
+
+// feed gives every key of reader to a load's AddBatch or RemoveBatch, and counts them.
+func (in *keyInput) feed(reader *input.Reader, to func(keys [][]byte) error) (count uint64, err error) {
+	err = in.each(reader, "reading",
+		func(j *job) error { return in.sift(&j.Batch, to) },
+		func(j *job) error {
+			count += uint64(len(j.Keys))
+			return nil
+		})
+	return count, err
+}

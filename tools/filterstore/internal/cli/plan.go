@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
+)
+
+// plannedKind is one row of a plan.
+type plannedKind struct {
+	Kind       filterstore.Kind `json:"kind"`
+	Bytes      int64            `json:"bytes"`
+	BitsPerKey float64          `json:"bits_per_key"`
+	FPRate     float64          `json:"fp_rate"`
+	Note       string           `json:"note"`
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var capacity, span units.Count
+	var rate units.Rate
+	var fixed, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "plan --capacity N [--fp-rate P]",
+		Short: "Compare the kinds of filter for a size and rate",
+		Example: `  filterstore plan --capacity 100M --fp-rate 1e-6
+  filterstore plan --capacity 5G --range 7G`,
+		Args: takes(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			kinds, err := plan(filterstore.Config{Capacity: uint64(capacity), FPRate: float64(rate), Fixed: fixed}, uint64(span))
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return writeJSON(a.stdout, kinds)
+			}
+			rows := [][]string{{"KIND", "SIZE", "BITS/KEY", "RATE", "NOTE"}}
+			for _, k := range kinds {
+				rows = append(rows, []string{string(k.Kind), size(k.Bytes), fmt.Sprintf("%.1f", k.BitsPerKey), units.Rate(k.FPRate).String(), k.Note})
+			}
+			return writeTable(a.stdout, rows)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var(&capacity, "capacity", "how many keys, such as 5G")
+	flags.Var(&rate, "fp-rate", "the highest false-positive rate (default 0.01)")
+	flags.Var(&span, "range", "for the exact kind: how many values the numbers are spread over (default: all of 64 bits)")
+	flags.BoolVar(&fixed, "fixed", false, "plan for a filter that does not grow")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func plan(cfg filterstore.Config, span uint64) ([]plannedKind, error) {
+	exactNote := "numbers only, spread over a range of " + commas(span) + "; can remove"
+	switch {
+	case cfg.Capacity == 0:
+		return nil, errors.New("say how many keys to plan for, such as --capacity 100M")
+	case span == 0:
+		span, exactNote = math.MaxUint64, "numbers only; can remove; far smaller within a --range"
+	case span < cfg.Capacity:
+		return nil, fmt.Errorf("a --range of %s cannot hold %s", commas(span), counted(cfg.Capacity, "number"))
+	}
+	kinds := []plannedKind{
+		{Kind: filterstore.Bloom, Note: "any keys; the fastest"},
+		{Kind: filterstore.Counting, Note: "any keys; can remove"},
+		{Kind: filterstore.Exact, Note: exactNote},
+	}
+	for i := range kinds {
+		k, sizing := &kinds[i], filterstore.PlanExact(cfg.Capacity, span)
+		if cfg.Kind = k.Kind; k.Kind != filterstore.Exact {
+			var err error
+			if sizing, err = filterstore.Plan(cfg); err != nil {
+				return nil, err
+			}
+		}
+		k.Bytes, k.BitsPerKey, k.FPRate = sizing.Bytes, sizing.BitsPerKey, sizing.FPRate
+	}
+	return kinds, nil
+}

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+)
+
+func (a *app) unionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "union STORE DST SRC...",
+		Short: "Add the keys of some filters to another",
+		Long: `Add every key of the SRC filters to DST, in one step. Their settings must match.
+If DST is missing it is made with the first SRC's settings.`,
+		Example:           `  filterstore union ./store all-year january february march`,
+		Args:              takes(3, anyNumber),
+		ValidArgsFunction: a.completeFilter,
+		RunE: func(_ *cobra.Command, args []string) error {
+			return a.withLocal(args[0], toChange, func(s localStore) error { return a.union(s, args[1], args[2:]) })
+		},
+	}
+}
+
+func (a *app) union(s localStore, name string, sourceNames []string) (err error) {
+	sources := make([]*filterstore.Filter, len(sourceNames))
+	for i, sourceName := range sourceNames {
+		if sources[i], err = s.open(sourceName, ""); err != nil {
+			return err
+		}
+	}
+	dst, err := s.Filter(name)
+	missing := errors.Is(err, filterstore.ErrNotFound)
+	if missing {
+		dst, err = s.CreateFilter(name, sources[0].Config())
+	}
+	if err != nil {
+		return err
+	}
+	err = a.withProgress("joining", func(ctx context.Context) error { return dst.Union(ctx, sources...) })
+	switch {
+	case err == nil:
+		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
+	case missing: // an empty DST would call every key absent
+		err = errors.Join(err, s.DeleteFilter(name))
+	}
+	return err
+}

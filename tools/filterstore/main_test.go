@@ -1,0 +1,185 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"filterstore": main}) }
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:  "testdata",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip},
+	})
+}
+
+// exits STATUS ARG... runs the command and checks its exit status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	status := 0
+	var exit *exec.ExitError
+	if err := ts.Exec("filterstore", args[1:]...); errors.As(err, &exit) {
+		status = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d; want %s", status, args[0])
+	}
+}
+
+// write FILE TEXT writes text with Go's escapes, for bytes that a script cannot hold.
+func write(ts *testscript.TestScript, _ bool, args []string) {
+	text, err := strconv.Unquote(`"` + strings.ReplaceAll(args[1], `"`, `\"`) + `"`)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(text), 0o600))
+}
+
+// seq FILE FIRST LAST writes numbers, one a line.
+func seq(ts *testscript.TestScript, _ bool, args []string) {
+	first, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	last, err := strconv.Atoi(args[2])
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), numbers(first, last), 0o600))
+}
+
+func numbers(first, last int) (text []byte) {
+	for n := first; n <= last; n++ {
+		text = append(strconv.AppendInt(text, int64(n), 10), '\n')
+	}
+	return text
+}
+
+// cutgzip FILE writes FILE.gz without its end.
+func cutGzip(ts *testscript.TestScript, _ bool, args []string) {
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	_, err := io.WriteString(w, ts.ReadFile(args[0]))
+	ts.Check(errors.Join(err, w.Close()))
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".gz"), []byte(packed.String()[:packed.Len()*9/10]), 0o600))
+}
+
+// A process is the command, running with a pipe at each end.
+type process struct {
+	*exec.Cmd
+	t      *testing.T
+	stdin  io.WriteCloser
+	stdout io.ReadCloser
+	lines  *bufio.Reader
+	stderr strings.Builder
+}
+
+func start(t *testing.T, args ...string) *process {
+	t.Helper()
+	p := &process{Cmd: exec.CommandContext(t.Context(), "filterstore", args...), t: t}
+	p.stdin, _ = p.StdinPipe()
+	p.stdout, _ = p.StdoutPipe()
+	p.lines, p.Stderr = bufio.NewReader(p.stdout), &p.stderr
+	if err := p.Start(); err != nil {
+		t.Fatal(err)
+	}
+	watchdog := time.AfterFunc(time.Minute, func() { _ = p.Process.Kill() })
+	t.Cleanup(func() { watchdog.Stop() })
+	return p
+}
+
+// exchange sends text, leaves the pipe open, and expects a line back.
+func (p *process) exchange(text, want string) {
+	p.t.Helper()
+	fmt.Fprint(p.stdin, text)
+	if got, err := p.lines.ReadString('\n'); got != want {
+		p.t.Fatalf("after %q: got %q, %v; want %q", text, got, err, want)
+	}
+}
+
+func (p *process) ends(status int) {
+	p.t.Helper()
+	if err := p.Wait(); p.ProcessState.ExitCode() != status {
+		p.t.Fatalf("%v: %v; want status %d\n%s", p.Args, err, status, &p.stderr)
+	}
+}
+
+func run(t *testing.T, status int, stdin string, args ...string) string {
+	t.Helper()
+	p := start(t, args...)
+	fmt.Fprint(p.stdin, stdin)
+	p.stdin.Close()
+	out, _ := io.ReadAll(p.lines)
+	p.ends(status)
+	return string(out)
+}
+
+func TestStreamsBesideEachOther(t *testing.T) {
+	store := t.TempDir()
+	dedup := start(t, "dedup", store, "seen")
+	dedup.exchange("a\na\n", "a\n")
+	dedup.exchange("a\nb\n", "b\n")
+
+	check := start(t, "check", store, "seen")
+	check.exchange("z\na\n", "a\n")
+	run(t, 2, "c\n", "add", store, "seen")
+	waiting := start(t, "add", store, "seen", "--wait", "1m")
+	fmt.Fprintln(waiting.stdin, "c")
+	waiting.stdin.Close()
+
+	dedup.stdin.Close()
+	dedup.ends(0)
+	waiting.ends(0)
+	check.exchange("c\n", "c\n")
+	check.stdin.Close()
+	check.ends(0)
+}
+
+func TestClosedPipeIsQuietAndRecordsNothing(t *testing.T) {
+	store := t.TempDir()
+	dedup := start(t, "dedup", store, "seen")
+	dedup.exchange("a\n", "a\n")
+	dedup.stdout.Close()
+	fmt.Fprintln(dedup.stdin, "b")
+	dedup.ends(0)
+	if got := run(t, 0, "a\nb\n", "check", store, "seen"); got != "a\n" || dedup.stderr.Len() > 0 {
+		t.Errorf("recorded %q and said %q", got, &dedup.stderr)
+	}
+}
+
+func TestInterruptLeavesNothing(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send Ctrl-C to one process")
+	}
+	store, results := t.TempDir(), t.TempDir()
+	run(t, 0, "a\n", "create", store, "kept", "-")
+	for _, args := range [][]string{
+		{"create", store, "new", "-"},
+		{"add", store, "kept"},
+		{"check", store, "kept", "--absent", "--output", results + "/out"},
+		{"check", store, "kept", "--absent"}, // into a pipe that nobody reads
+	} {
+		p := start(t, args...)
+		// More than a pipe holds, so the command is at work when the write returns.
+		_, err := p.stdin.Write(numbers(1, 50_000))
+		if err := errors.Join(err, p.Process.Signal(os.Interrupt)); err != nil {
+			t.Fatal(err)
+		}
+		p.ends(130)
+	}
+	run(t, 2, "", "info", store, "new")
+	if got := run(t, 0, "a\n1\n2\n", "check", store, "kept"); got != "a\n" {
+		t.Errorf("the filter holds %q", got)
+	}
+	if left, _ := os.ReadDir(results); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
