@@ -54,8 +54,8 @@ func TestNoEventIsDroppedByAKill(t *testing.T) {
 	dir := t.TempDir()
 	var log []byte
 	deliveries := make(map[string]int)
-	for range 150_000 {
-		event := fmt.Sprint(rng.IntN(100_000), " payload")
+	for range 50_000 {
+		event := fmt.Sprintf("%d %0200d", rng.IntN(40_000), 0)
 		log = fmt.Appendln(log, event)
 		deliveries[event] = 0
 	}
@@ -69,7 +69,11 @@ func TestNoEventIsDroppedByAKill(t *testing.T) {
 		if round == rounds {
 			killAfter = 0
 		}
-		events, killed := consume(t, dir, killAfter, time.Duration(rng.IntN(500))*time.Microsecond)
+		moment := time.Duration(rng.IntN(500)) * time.Microsecond
+		if round%2 == 0 {
+			moment = 20 * time.Millisecond // the pipe fills, so the kill lands inside a delivery
+		}
+		events, killed := consume(t, dir, killAfter, moment)
 		for _, event := range events {
 			deliveries[event]++
 		}
@@ -83,7 +87,7 @@ func TestNoEventIsDroppedByAKill(t *testing.T) {
 	}
 	for event, n := range deliveries {
 		if n == 0 {
-			t.Fatalf("%q was dropped", event)
+			t.Fatalf("event %.8q was dropped", event)
 		}
 	}
 	if repeats := total - len(deliveries); repeats > kills*batchSize {
