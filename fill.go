@@ -191,7 +191,10 @@ func (c *bloomChanges) fillLayer(b *build, l *layer, before []*layer, hasNext bo
 			return err
 		})
 	})
-	return newLayer(l.layout, segments), fill.overflowed.Load(), err
+	if err != nil {
+		return nil, false, err
+	}
+	return newLayer(l.layout, segments), fill.overflowed.Load(), nil
 }
 
 // filling is the work on one layer.

@@ -227,10 +227,10 @@ func (f *filter) failed(job string, err error) {
 	if err == nil || f.ctx.Err() != nil {
 		return
 	}
-	f.store.options.Logger.Error("filterstore: background "+job+" failed", "filter", f.name(), "error", err)
 	f.mu.Lock()
-	defer f.mu.Unlock()
 	f.failure, f.failedAt, f.credit = errFilter(f.name(), err), time.Now(), 0
+	f.mu.Unlock()
+	f.store.options.Logger.Error("filterstore: background "+job+" failed", "filter", f.name(), "error", err)
 }
 
 // tick is the writer's work of each second: sync, and merge if changes have paused.

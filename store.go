@@ -303,6 +303,9 @@ func (s *Store) Close() error {
 	for _, f := range s.openFilters() {
 		f.retire(errStoreClosed, false)
 	}
+	s.mu.Lock()
+	s.names, s.byID = nil, nil
+	s.mu.Unlock()
 	s.views.Wait()
 	return errors.Join(err, s.letGo())
 }

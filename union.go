@@ -127,7 +127,10 @@ func (b *build) or(l, from *layer) (*layer, error) {
 			return err
 		})
 	})
-	return newLayer(l.layout, segments), err
+	if err != nil {
+		return nil, err
+	}
+	return newLayer(l.layout, segments), nil
 }
 
 func (s *segment) orInto(pages []byte) error {

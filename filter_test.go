@@ -1,0 +1,136 @@
+package filterstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestCallersMemoryIsLeftAlone(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind Kind) {
+		f := create(t, newStore(t), "f", Config{Kind: kind})
+		l, err := f.NewLoader()
+		must(t, err)
+		for i, add := range []func([][]byte) error{f.AddBatch, l.AddBatch, func(k [][]byte) error { return f.Add(k[0]) }} {
+			keys := keyRange(100*i, 100*i+100-99*(i/2))
+			before := bytes.Join(keys, nil)
+			if must(t, add(keys)); !bytes.Equal(before, bytes.Join(keys, nil)) {
+				t.Error("keys were changed")
+			}
+			for _, key := range keys {
+				clear(key)
+			}
+		}
+		must(t, l.Commit())
+		wantAll(t, f, keyRange(0, 201))
+	})
+}
+
+func TestLookupsAllocateNothing(t *testing.T) {
+	if raceEnabled {
+		t.Skip("sync.Pool drops its contents under the race detector")
+	}
+	eachKind(t, func(t *testing.T, kind Kind) {
+		f, keys := create(t, openStore(t, t.TempDir(), Options{manual: true}), "f", Config{Kind: kind}), keyRange(0, 70_000)
+		load(t, f, keys[:50_000])
+		must(t, f.AddBatch(keys[50_000:60_000]))
+		dst, numbers := make([]bool, len(keys)), make([]uint64, 100)
+		allocs := testing.AllocsPerRun(20, func() {
+			onStack := [3]byte{'1', '2', '3'}
+			_, err1 := f.Has(onStack[:])
+			_, err2 := f.HasString("123")
+			_, err3 := f.HasUint64(123)
+			_, err4 := f.HasBatch(dst, keys[:100])
+			_, err5 := f.HasBatch(dst, keys)
+			_, err6 := f.HasUint64Batch(dst, numbers)
+			must(t, errors.Join(err1, err2, err3, err4, err5, err6, f.Add(onStack[:])))
+		})
+		if allocs > 0 {
+			t.Errorf("%v allocations", allocs)
+		}
+	})
+}
+
+func TestKeyTypesApplyToEveryCall(t *testing.T) {
+	s := newStore(t)
+	for keys, spellings := range map[KeyType][2]string{
+		"caseless": {"Straße@Example.ORG", "strasse@example.org"},
+		"hex:4":    {"AB12", "ab12"},
+		"int":      {"007", "7"},
+		"phone:CN": {"138 0013 8000", "+86 13800138000"},
+	} {
+		must(t, create(t, s, string(keys), Config{Keys: keys}).AddString(spellings[0]))
+		var f *Filter
+		s, f = reopen(t, s, string(keys))
+		wantAll(t, f, [][]byte{[]byte(spellings[1])})
+	}
+	f, err := s.Filter("phone:CN")
+	must(t, err)
+	british, err := f.InRegion("GB")
+	must(t, err)
+	must(t, british.AddString("020 7946 0123"))
+	wantAll(t, f, [][]byte{[]byte("+442079460123")})
+	wantAll(t, british, [][]byte{[]byte("0086 13800138000")})
+}
+
+func TestNumberIsItsDecimalText(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind Kind) {
+		f := create(t, newStore(t), "f", Config{Kind: kind, FPRate: 1e-9})
+		must(t, errors.Join(f.AddUint64(0), f.AddUint64Batch([]uint64{1<<64 - 1}), f.AddString("42")))
+		for range 2 {
+			wantAll(t, f, [][]byte{[]byte("0"), []byte("18446744073709551615")})
+			if got, err := f.HasUint64Batch(nil, []uint64{42, 43}); err != nil || !slices.Equal(got, []bool{true, false}) {
+				t.Errorf("got %v, %v", got, err)
+			}
+			merge(t, f)
+		}
+	})
+}
+
+func TestBadKeyChangesNothing(t *testing.T) {
+	f, keys := create(t, newStore(t), "f", Config{Kind: Exact}), keyRange(0, wholeBatch+5000)
+	keys[wholeBatch+7], keys[wholeBatch+4000] = []byte("seven"), nil
+	l, err := f.NewLoader()
+	must(t, err)
+	found, hasErr := f.HasBatch(nil, keys)
+	added, addErr := f.AddIfNewBatch(nil, keys)
+	for _, err := range []error{hasErr, addErr, f.AddBatch(keys), l.AddBatch(keys)} {
+		if bad, ok := errors.AsType[*KeyError](err); !ok || bad.Index != wholeBatch+7 || !errors.Is(err, ErrBadKey) {
+			t.Errorf("got %#v", err)
+		}
+	}
+	if must(t, l.Commit()); statsOf(t, f).Count != 0 || len(found)+len(added) != 0 {
+		t.Errorf("%d keys, %d answers", statsOf(t, f).Count, len(found)+len(added))
+	}
+}
+
+func TestKindsRefuseWhatTheyLack(t *testing.T) {
+	s := newStore(t)
+	bloom, counting := create(t, s, "b", Config{}), create(t, s, "c", Config{Kind: Counting})
+	err := bloom.Remove(nil)
+	if wantError(t, err, errors.ErrUnsupported); !strings.Contains(err.Error(), "Counting and Exact") {
+		t.Errorf("%q does not name the kinds that remove", err)
+	}
+	_, err = counting.AddIfNew(nil)
+	wantError(t, err, errors.ErrUnsupported)
+	wantError(t, counting.Intersect(t.Context(), counting), errors.ErrUnsupported)
+	for _, err = range bloom.Numbers() {
+		break
+	}
+	wantError(t, err, errors.ErrUnsupported)
+}
+
+func TestTyped(t *testing.T) {
+	type point struct{ x, y uint32 }
+	f := NewTyped(create(t, newStore(t), "f", Config{Kind: Counting}), func(dst []byte, p point) []byte {
+		return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(dst, p.x), p.y)
+	})
+	must(t, errors.Join(f.Add(point{1, 2}), f.AddBatch([]point{{3, 4}, {5, 6}}), f.Remove(point{3, 4})))
+	got, err := f.HasBatch(nil, []point{{1, 2}, {2, 1}, {3, 4}, {5, 6}})
+	if one, _ := f.Has(point{5, 6}); err != nil || !one || !slices.Equal(got, []bool{true, false, false, true}) {
+		t.Errorf("got %v, %v, %v", got, one, err)
+	}
+}

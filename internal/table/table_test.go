@@ -1,0 +1,57 @@
+package table
+
+import (
+	"maps"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+func memoryFor(mode Mode, values int) []byte { return osfs.Bytes(make([]uint64, mode.Bytes(values)/8)) }
+
+func TestEqualsMap(t *testing.T) {
+	for _, mode := range []Mode{Presence, Latest, Balance} {
+		r := rand.New(rand.NewPCG(uint64(mode), 0))
+		table, model := New(mode, memoryFor(mode, 1)), map[uint64]int32{}
+		for range 300 {
+			values, by := make([]uint64, 1+r.IntN(100)), int32(1)
+			if mode != Presence && r.IntN(3) == 0 {
+				by = -1
+			}
+			for i := range values {
+				values[i] = r.Uint64N(5000) << (r.UintN(2) * 50)
+				if mode != Balance {
+					model[values[i]] = 0
+				}
+				model[values[i]] += by
+			}
+			if table.Room() < len(values) {
+				if table = table.Grown(memoryFor(mode, table.Len()+len(values))); table.Room() < len(values) {
+					t.Fatalf("mode %d: room for %d, want %d", mode, table.Room(), len(values))
+				}
+			}
+			table.Change(values, by)
+			for i := range values {
+				values[i] += uint64(i % 2)
+			}
+			nets := make([]int32, len(values))
+			table.Nets(values, nets)
+			for i, v := range values {
+				if nets[i] != model[v] || table.Net(v) != model[v] {
+					t.Fatalf("mode %d: net of %d is %d and %d, want %d", mode, v, nets[i], table.Net(v), model[v])
+				}
+			}
+		}
+		listed := map[uint64]int32{}
+		_ = table.Each(func(values []uint64, nets []int32) error {
+			for i, v := range values {
+				listed[v] += nets[i]
+			}
+			return nil
+		})
+		if maps.DeleteFunc(model, func(_ uint64, net int32) bool { return net == 0 }); !maps.Equal(listed, model) {
+			t.Errorf("mode %d: lists %d values, want %d", mode, len(listed), len(model))
+		}
+	}
+}

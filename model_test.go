@@ -1,0 +1,185 @@
+package filterstore
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+)
+
+func numberKeys(numbers []uint64) (keys [][]byte) {
+	for _, n := range numbers {
+		keys = append(keys, strconv.AppendUint(nil, n, 10))
+	}
+	return keys
+}
+
+func numbersOf(t *testing.T, f *Filter) (numbers []uint64) {
+	t.Helper()
+	for n, err := range f.Numbers() {
+		must(t, err)
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
+// drawNumbers mixes dense, consecutive, random and extreme numbers.
+func drawNumbers(r *rand.Rand) []uint64 {
+	numbers, style, start := make([]uint64, 1+r.IntN([]int{3, 300, 9000}[r.IntN(3)])), r.IntN(4), r.Uint64N(1<<20)
+	for i := range numbers {
+		numbers[i] = []uint64{r.Uint64N(40_000), start + uint64(i), r.Uint64(), r.Uint64N(4) - 2}[style]
+	}
+	return numbers
+}
+
+func TestExactEqualsMap(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			r := rand.New(rand.NewPCG(seed, 0))
+			s := openStore(t, t.TempDir(), Options{Memory: 1 << 20, segmentPages: 8})
+			f, model := create(t, s, "f", Config{Kind: Exact}), map[uint64]bool{}
+			set := func(numbers []uint64, present bool) {
+				for _, n := range numbers {
+					if model[n] = true; !present {
+						delete(model, n)
+					}
+				}
+			}
+			for step := range 60 {
+				a, b := drawNumbers(r), drawNumbers(r)
+				other := func() *Filter {
+					g := create(t, s, fmt.Sprint(step), Config{Kind: Exact})
+					load(t, g, numberKeys(slices.Concat(a[:len(a)/2], b)))
+					must(t, g.RemoveBatch(numberKeys(b)))
+					must(t, g.AddUint64Batch(a))
+					return g
+				}
+				switch r.IntN(12) {
+				case 0, 1, 2:
+					must(t, f.AddUint64Batch(a))
+					set(a, true)
+				case 3, 4:
+					must(t, f.RemoveBatch(numberKeys(a)))
+					set(a, false)
+				case 5:
+					for i, n := range a[:min(len(a), 500)] {
+						was, err := f.RemoveIfPresent(numberKeys(a[i : i+1])[0])
+						if must(t, err); was != model[n] {
+							t.Fatalf("step %d: RemoveIfPresent(%d) = %v", step, n, was)
+						}
+						must(t, f.AddUint64(n^1))
+						set([]uint64{n}, false)
+						set([]uint64{n ^ 1}, true)
+					}
+				case 6:
+					l, err := f.NewLoader()
+					must(t, err)
+					must(t, l.RemoveBatch(numberKeys(b)))
+					must(t, commit(l, numberKeys(a)))
+					set(b, false)
+					set(a, true)
+				case 7:
+					merge(t, f)
+				case 8:
+					s, f = reopen(t, s, "f")
+				case 9:
+					must(t, f.Union(t.Context(), other()))
+					set(a, true)
+				case 10:
+					must(t, f.Subtract(t.Context(), other()))
+					set(a, false)
+				case 11:
+					a = append(a, slices.Sorted(maps.Keys(model))[:len(model)*9/10]...)
+					must(t, f.Intersect(t.Context(), other()))
+					slices.Sort(a)
+					maps.DeleteFunc(model, func(n uint64, _ bool) bool { _, ok := slices.BinarySearch(a, n); return !ok })
+				}
+				probes := slices.Concat(a, b)
+				got, err := f.HasUint64Batch(nil, probes)
+				must(t, err)
+				for i, n := range probes {
+					if one, _ := f.HasUint64(n); got[i] != model[n] || one != model[n] {
+						t.Fatalf("step %d: %d is %v in a batch and %v alone", step, n, got[i], one)
+					}
+				}
+				if count := statsOf(t, f).Count; count != uint64(len(model)) || step%4 == 3 && !slices.Equal(numbersOf(t, f), slices.Sorted(maps.Keys(model))) {
+					t.Fatalf("step %d: counts %d and lists %d numbers, want %d", step, count, len(numbersOf(t, f)), len(model))
+				}
+			}
+		})
+	}
+}
+
+func TestNumbersOutlivesMerges(t *testing.T) {
+	f := create(t, openStore(t, t.TempDir(), Options{segmentPages: 8}), "f", Config{Kind: Exact})
+	want := []uint64{0, math.MaxUint64}
+	for r := rand.New(rand.NewPCG(1, 0)); len(want) < 20_000; {
+		want = append(want, r.Uint64()|1)
+	}
+	must(t, f.AddUint64Batch(want))
+	merge(t, f)
+	var got []uint64
+	for n, err := range f.Numbers() {
+		if must(t, err); n%2 == 1 || n == 0 {
+			got = append(got, n)
+		}
+		if len(got)%3000 == 0 && n%2 == 1 {
+			must(t, f.AddUint64(n+1))
+			merge(t, f)
+		}
+	}
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Errorf("got %d numbers, want %d", len(got), len(want))
+	}
+}
+
+// A loose rate makes prefixes collide all the time, within tiers and across them.
+func TestCountingNeverLosesAKey(t *testing.T) {
+	for seed := range uint64(3) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		s := openStore(t, t.TempDir(), Options{Memory: 1 << 20, segmentPages: 8})
+		f := create(t, s, "f", Config{Kind: Counting, Capacity: 2000, FPRate: 0.3})
+		var held [][]byte // each copy of each key
+		for step := range 50 {
+			from := r.IntN(50_000)
+			adds := keyRange(from, from+r.IntN(200*step+100))
+			r.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
+			removes := held[:r.IntN(len(held)/3+1)]
+			switch r.IntN(4) {
+			case 0:
+				l, err := f.NewLoader()
+				must(t, err)
+				must(t, l.RemoveBatch(removes))
+				must(t, commit(l, adds))
+			case 1:
+				must(t, f.RemoveBatch(removes))
+				must(t, f.AddBatch(adds))
+				merge(t, f)
+			case 2:
+				for _, key := range removes {
+					must(t, f.Remove(key))
+				}
+				must(t, f.AddBatch(adds))
+			case 3:
+				must(t, f.AddBatch(adds))
+				must(t, f.RemoveBatch(removes))
+				s, f = reopen(t, s, "f")
+			}
+			held = append(held[len(removes):], adds...)
+			if wantAll(t, f, held); statsOf(t, f).Count != uint64(len(held)) {
+				t.Fatalf("seed %d, step %d: %+v, want %d keys", seed, step, statsOf(t, f), len(held))
+			}
+		}
+		wantRate(t, f, keyRange(1e6, 1.02e6))
+		if layers := statsOf(t, f).Layers; layers < 3 {
+			t.Errorf("only %d tiers were tested", layers)
+		}
+		must(t, f.RemoveBatch(held))
+		if merge(t, f); statsOf(t, f).Bytes != 0 {
+			t.Errorf("emptied: %+v", statsOf(t, f))
+		}
+	}
+}

@@ -1,0 +1,158 @@
+package filterstore
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// followerStore names the store in which a child process of this test plays the reader.
+const followerStore = "FILTERSTORE_TEST_FOLLOWER"
+
+// follow answers each count on standard input with the number of misses among so many keys.
+func follow(t *testing.T, dir string) {
+	s := openStore(t, dir, Options{ReadOnly: true, Memory: 1 << 20})
+	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		n, err := strconv.Atoi(lines.Text())
+		must(t, err)
+		misses := 0
+		for _, kind := range allKinds {
+			f, err := s.Filter(string(kind))
+			must(t, err)
+			misses += n - hits(t, f, keyRange(0, n))
+		}
+		fmt.Println(misses)
+	}
+}
+
+func TestReaderProcessFollowsTheWriter(t *testing.T) {
+	if dir := os.Getenv(followerStore); dir != "" {
+		follow(t, dir)
+		return
+	}
+	s := newStore(t)
+	var filters []*Filter
+	for _, kind := range allKinds {
+		filters = append(filters, create(t, s, string(kind), Config{Kind: kind}))
+	}
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), followerStore+"="+s.dir)
+	questions, err := child.StdinPipe()
+	must(t, err)
+	out, err := child.StdoutPipe()
+	must(t, err)
+	if err := child.Start(); err != nil {
+		t.Skipf("this test binary cannot be started directly, as under emulation: %v", err)
+	}
+	answers, n := bufio.NewScanner(out), 0
+	for step, more := range []int{1, 1, 600, 3000, 1, 250_000, 1, 5000, 1, 70, 1} { // 250,000 pass the reader's memory
+		for _, f := range filters {
+			switch keys := keyRange(n, n+more); {
+			case more == 1:
+				must(t, f.Add(keys[0]))
+			case step%4 == 3:
+				load(t, f, keys)
+			default:
+				must(t, f.AddBatch(keys))
+			}
+			if step%3 == 2 && more < 1000 {
+				merge(t, f)
+			}
+		}
+		if n += more; step == 8 {
+			s, _ = reopen(t, s, string(Bloom))
+			for i, kind := range allKinds {
+				filters[i], err = s.Filter(string(kind))
+				must(t, err)
+			}
+		}
+		fmt.Fprintln(questions, n)
+		if answers.Scan(); answers.Text() != "0" {
+			t.Fatalf("step %d: the reader says %q", step, answers.Text())
+		}
+	}
+	must(t, questions.Close())
+	for answers.Scan() {
+		t.Log(answers.Text())
+	}
+	must(t, child.Wait())
+}
+
+func TestSecondWriter(t *testing.T) {
+	s := newStore(t)
+	must(t, create(t, s, "f", Config{}).AddString("a"))
+	for _, wait := range []time.Duration{0, 20 * time.Millisecond} {
+		_, err := Open(s.dir, &Options{LockTimeout: wait})
+		wantError(t, err, ErrLocked)
+	}
+	closed := make(chan error)
+	time.AfterFunc(30*time.Millisecond, func() { closed <- s.Close() })
+	f, err := openStore(t, s.dir, Options{LockTimeout: time.Minute}).Filter("f")
+	must(t, err)
+	must(t, <-closed)
+	wantAll(t, f, [][]byte{[]byte("a")})
+}
+
+func TestReaderWritesNothing(t *testing.T) {
+	s := newStore(t)
+	for _, kind := range allKinds {
+		f := create(t, s, string(kind), Config{Kind: kind})
+		load(t, f, keyRange(0, 1000))
+		must(t, f.AddBatch(keyRange(1000, 1100)))
+	}
+	must(t, s.Close())
+	must(t, os.Remove(filepath.Join(s.dir, lockName)))
+	walk := func(mode fs.FileMode) map[string]string {
+		state := map[string]string{}
+		must(t, filepath.Walk(s.dir, func(path string, info fs.FileInfo, err error) error {
+			contents, _ := os.ReadFile(path)
+			state[path] = fmt.Sprint(info.ModTime(), contents)
+			return cmp.Or(err, os.Chmod(path, mode))
+		}))
+		return state
+	}
+	before := walk(0o555)
+	// Modes do not bind root, so the hook checks what is asked for as well.
+	reader := openStore(t, s.dir, Options{ReadOnly: true, fs: osfs.FS{Hook: func(e osfs.Event) error {
+		if e.Op != osfs.OpOpen && e.Op != osfs.OpRead && e.Op != osfs.OpMap {
+			t.Errorf("a reader called %s on %s", e.Op, e.Path)
+		}
+		return nil
+	}}})
+	for _, kind := range allKinds {
+		f, err := reader.Filter(string(kind))
+		must(t, err)
+		wantAll(t, f, keyRange(0, 1100))
+	}
+	must(t, errors.Join(reader.Verify(t.Context()), reader.Close()))
+	if !reflect.DeepEqual(before, walk(0o755)) {
+		t.Error("the store's files changed")
+	}
+}
+
+func TestOpeningReadsNoPages(t *testing.T) {
+	s := newStore(t)
+	load(t, create(t, s, "f", Config{}), keyRange(0, 1000))
+	must(t, s.Close())
+	for _, readOnly := range []bool{false, true} {
+		s := openStore(t, s.dir, Options{ReadOnly: readOnly, fs: osfs.FS{Hook: func(e osfs.Event) error {
+			if filepath.Ext(e.Path) == "."+segmentSuffix {
+				t.Errorf("opening called %s on %s", e.Op, e.Path)
+			}
+			return nil
+		}}})
+		_, err := s.Filter("f")
+		must(t, errors.Join(err, s.Close()))
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !race
+
+package filterstore
+
+const raceEnabled = false
