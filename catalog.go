@@ -96,7 +96,7 @@ func (c *catalog) create(records []*record.Filter) error {
 		return err
 	}
 	// Readers need a head from the moment that there is a catalog.
-	if err := c.head.write(first); err != nil {
+	if err := c.head.write(first, writerClosed); err != nil {
 		return err
 	}
 	dir := filepath.Dir(c.path)
@@ -264,7 +264,7 @@ func (c *catalog) update(remove string, records ...*record.Filter) error {
 		return err
 	})
 	if err == nil {
-		err = c.head.write(next)
+		err = c.head.write(next, writerOpen)
 	}
 	switch {
 	case err == nil:

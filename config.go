@@ -58,18 +58,18 @@ type Config struct {
 
 // Resolve returns c with its defaults filled in, or an error that names a bad setting.
 func (c Config) Resolve() (Config, error) {
-	settings, _, err := c.settings()
+	settings, err := c.settings()
 	return configOf(settings), err
 }
 
-func (c Config) settings() (record.Settings, *keys.Type, error) {
+func (c Config) settings() (record.Settings, error) {
 	kind := Kind(strings.ToLower(string(c.Kind)))
 	if kind == Exact {
 		c.Keys = cmp.Or(c.Keys, "int")
 	}
 	keyType, err := keys.New(string(cmp.Or(c.Keys, "bytes")))
 	if err != nil {
-		return record.Settings{}, nil, err
+		return record.Settings{}, err
 	}
 	if kind == "" && keyType.Numeric() && c.FPRate == 0 && c.TTL == 0 {
 		kind = Exact
@@ -79,12 +79,12 @@ func (c Config) settings() (record.Settings, *keys.Type, error) {
 		Capacity: c.Capacity, FPRate: cmp.Or(c.FPRate, 0.01), Fixed: c.Fixed, TTL: c.TTL,
 	}
 	if err := s.Check(); err != nil {
-		return record.Settings{}, nil, err
+		return record.Settings{}, err
 	}
 	if kind == Exact {
 		s.FPRate = 0
 	}
-	return s, keyType, checkKeyType(s, keyType)
+	return s, checkKeyType(s, keyType)
 }
 
 func checkKeyType(s record.Settings, keyType *keys.Type) error {

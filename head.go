@@ -13,7 +13,8 @@ import (
 
 // The head file repeats the catalog's generation. Readers in other processes
 // map it, to notice a commit with one load. It also exposes a catalog that was
-// swapped for an older one. It is never synced: it may lag, but never lead.
+// swapped for an older one, and tells a writer whether the last one was killed.
+// Its changes are not synced: after power loss it may lag, but it never leads.
 type head struct {
 	fs      osfs.FS
 	path    string
@@ -27,14 +28,20 @@ type stamp struct{ Store, Generation uint64 }
 const (
 	headName  = "head"
 	headMagic = "FSHEAD\r\n"
-	headSize  = 28
+	headSize  = 32
 )
 
 func newHead(fs osfs.FS, dir string) *head { return &head{fs: fs, path: filepath.Join(dir, headName)} }
 
-func (h *head) write(s stamp) error {
+// The states of a store's writer.
+const (
+	writerClosed uint32 = iota
+	writerOpen
+)
+
+func (h *head) write(s stamp, writer uint32) error {
 	b := binary.LittleEndian.AppendUint64([]byte(headMagic), s.Store)
-	b = binary.LittleEndian.AppendUint64(b, s.Generation)
+	b = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(b, s.Generation), writer)
 	file, err := h.fs.Create(h.path)
 	if err != nil {
 		return err
@@ -44,22 +51,28 @@ func (h *head) write(s stamp) error {
 }
 
 func (h *head) read() (stamp, error) {
+	s, _, err := h.readAll()
+	return s, err
+}
+
+func (h *head) readAll() (s stamp, writer uint32, err error) {
+	le := binary.LittleEndian
 	file, err := h.fs.Open(h.path)
 	if err != nil {
-		return stamp{}, damage.Classify(h.path, err)
+		return s, writerOpen, damage.Classify(h.path, err)
 	}
 	defer file.Close()
 	for range 100 { // a read may overlap the writer's write
 		var b [headSize]byte
 		if _, err := file.ReadAt(b[:], 0); err != nil {
-			return stamp{}, damage.Classify(h.path, err)
+			return s, writerOpen, damage.Classify(h.path, err)
 		}
-		if string(b[:8]) == headMagic && binary.LittleEndian.Uint32(b[24:]) == damage.Sum(b[:24]) {
-			return stamp{binary.LittleEndian.Uint64(b[8:]), binary.LittleEndian.Uint64(b[16:])}, nil
+		if string(b[:8]) == headMagic && le.Uint32(b[28:]) == damage.Sum(b[:28]) {
+			return stamp{le.Uint64(b[8:]), le.Uint64(b[16:])}, le.Uint32(b[24:]), nil
 		}
 		runtime.Gosched()
 	}
-	return stamp{}, damage.In(h.path, "it fails its checksum; opening the store for writing repairs it")
+	return s, writerOpen, damage.In(h.path, "it fails its checksum; opening the store for writing repairs it")
 }
 
 // watch maps the file for generation.

@@ -38,8 +38,11 @@ type writer struct {
 // setContents publishes new layers and pendings, which the record already names.
 func (f *filter) setContents(layers []*layer, pendings []*pending) {
 	r := f.record.Load()
+	if sameSettings(f.settings, r.Settings) != nil {
+		f.plannedBytes = 0
+	}
 	f.layers, f.pendings, f.settings, f.credit = layers, pendings, r.Settings, 0
-	f.stored, f.limit, f.plannedBytes = storedKeys(r, layers), maxKeys(r.Settings), 0
+	f.stored, f.limit = storedKeys(r, layers), maxKeys(r.Settings)
 	f.publish()
 }
 

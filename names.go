@@ -30,7 +30,7 @@ func (s *Store) CreateFilter(name string, cfg Config) (*Filter, error) {
 // CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of
 // that name if there is one, or [ErrConfigMismatch] if its settings differ.
 func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error) {
-	wanted, _, err := cfg.settings()
+	wanted, err := cfg.settings()
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 
 // draft returns a filter that is in no catalog, to build segments for.
 func (s *Store) draft(name string, cfg Config) (*filter, error) {
-	settings, _, err := cfg.settings()
+	settings, err := cfg.settings()
 	if err := cmp.Or(s.writable(), checkName(name), err); err != nil {
 		return nil, err
 	}
@@ -172,11 +172,8 @@ func (s *Store) open(name string) (*Filter, error) {
 	}
 	s.mu.Lock()
 	f := s.byID[r.ID]
-	for id, gone := range s.byID {
-		if s.options.ReadOnly && gone.ctx.Err() != nil {
-			delete(s.byID, id)
-			delete(s.names, gone.name())
-		}
+	if gone := s.names[name]; gone != nil && gone != f && gone.ctx.Err() != nil {
+		delete(s.byID, gone.id) // the writer deleted it, and gave its name to another
 	}
 	s.mu.Unlock()
 	if f != nil {

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+
+	"github.com/filterstore/filterstore/internal/journal"
 )
 
 // This file is what Open does with the directory that it finds.
@@ -57,21 +59,29 @@ func (s *Store) openWriter() error {
 	}
 
 	// A head that cannot be read says nothing, and is written anew.
-	known, err := s.catalog.head.read()
+	known, lastWriter, err := s.catalog.head.readAll()
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		return err
 	}
 	live, complete := map[string]bool{}, true
-	var found stamp
+	var (
+		found    stamp
+		leftover []journal.ID
+	)
 	err = s.catalog.read(known, func(in *contents) error {
 		found = in.stamp
 		return in.scan(func(name string, data []byte) {
 			s.names[name] = nil
 			r, err := in.decode(name, data)
-			if complete = complete && err == nil; complete {
-				for _, path := range s.folder.paths(r) {
-					live[path] = true
-				}
+			if err != nil {
+				complete = false
+				return
+			}
+			for _, path := range s.folder.paths(r) {
+				live[path] = true
+			}
+			if n := len(r.Journals); n > 0 && lastWriter != writerClosed {
+				leftover = append(leftover, journal.ID{Filter: r.ID, File: r.Journals[n-1].File})
 			}
 		})
 	})
@@ -82,8 +92,15 @@ func (s *Store) openWriter() error {
 		s.catalog.written = found
 		err = cmp.Or(s.catalog.settle(), files.MakeDir(s.folder.dir))
 	}
-	if err == nil && known != found {
-		err = s.catalog.head.write(found)
+	if err == nil {
+		err = s.catalog.head.write(found, writerOpen)
+	}
+	// Sync must cover a killed writer's changes too, in filters that nobody opens.
+	for i := 0; err == nil && i < len(leftover); i++ {
+		id := leftover[i]
+		if err = journal.SyncLeftover(files, s.folder.path(id.Filter, id.File, journalSuffix), id); errors.Is(err, ErrCorrupt) {
+			err = nil // that filter reports it, and the others stay usable
+		}
 	}
 	if err != nil {
 		return err

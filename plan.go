@@ -22,7 +22,7 @@ type Sizing struct {
 // Plan sizes a Bloom or Counting filter at its capacity. With a TTL, it sizes
 // the three half-windows that are kept, each as if it held the whole capacity.
 func Plan(cfg Config) (Sizing, error) {
-	settings, _, err := cfg.settings()
+	settings, err := cfg.settings()
 	switch {
 	case err != nil:
 		return Sizing{}, err
@@ -43,7 +43,7 @@ func PlanExact(count, span uint64) Sizing {
 // PredictRate returns the false-positive rate expected of a filter that has
 // been given so many distinct keys, growth included.
 func PredictRate(cfg Config, keys uint64) (float64, error) {
-	settings, _, err := cfg.settings()
+	settings, err := cfg.settings()
 	if err != nil || settings.Kind == record.Exact {
 		return 0, err
 	}

@@ -117,7 +117,7 @@ func TestReaderWritesNothing(t *testing.T) {
 		state := map[string]string{}
 		must(t, filepath.Walk(s.dir, func(path string, info fs.FileInfo, err error) error {
 			contents, _ := os.ReadFile(path)
-			state[path] = fmt.Sprint(info.ModTime(), contents)
+			state[path] = fmt.Sprint(info.ModTime(), string(contents))
 			return cmp.Or(err, os.Chmod(path, mode))
 		}))
 		return state

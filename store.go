@@ -298,7 +298,9 @@ func (s *Store) Close() error {
 	var err error
 	if !s.options.ReadOnly {
 		err = s.eachFilter((*filter).finish)
-		err = cmp.Or(err, s.noteLengths(), s.failed())
+		if err = cmp.Or(err, s.noteLengths(), s.failed()); err == nil {
+			err = s.catalog.head.write(s.catalog.written, writerClosed)
+		}
 	}
 	for _, f := range s.openFilters() {
 		f.retire(errStoreClosed, false)

@@ -243,20 +243,39 @@ func (j *File) advance(m mark) bool {
 
 // Recover prepares a journal that Follow has read for syncing. It writes the
 // words above the watermark again: after a failed sync the kernel may hold them
-// as clean though the disk lacks them. It cuts off a torn tail, and reports it:
-// such a journal takes no more words, as a reader could miss the same tail
+// as clean though the disk lacks them. It reports a torn tail. Such a journal
+// needs no sync and takes no more words, as a reader could miss the same tail
 // coming back whole.
 func (j *File) Recover() (torn bool, err error) {
 	err = j.guard(func() error {
-		if torn = mark(j.header[atTail]) != j.end; torn {
-			atomic.StoreUint64(&j.header[atTail], uint64(j.end))
-		}
+		torn = mark(j.header[atTail]) != j.end
 		for i := mark(j.header[atWatermark]).len(); i < j.Len(); i++ {
 			atomic.StoreUint64(&j.words[i], j.words[i])
 		}
 		return nil
 	})
 	return torn, err
+}
+
+// SyncLeftover makes durable what a killed process appended to a journal that nobody has open.
+func SyncLeftover(fs osfs.FS, path string, id ID) error {
+	j, err := Open(fs, path, id, true)
+	if err != nil {
+		return err
+	}
+	defer j.Close()
+	return j.guard(func() error {
+		if j.header[atTail] == j.header[atWatermark] {
+			return nil
+		}
+		if err := j.Follow(func([]uint64) error { return nil }); err != nil {
+			return err
+		}
+		if torn, err := j.Recover(); torn || err != nil {
+			return err
+		}
+		return j.Sync()
+	})
 }
 
 // Grow makes room for n more words.
