@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -21,8 +22,10 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"filterstore"
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir:  "testdata",
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip},
+		Dir: "testdata",
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip, "cutsegments": cutSegments,
+		},
 	})
 }
 
@@ -70,6 +73,15 @@ func cutGzip(ts *testscript.TestScript, _ bool, args []string) {
 	_, err := io.WriteString(w, ts.ReadFile(args[0]))
 	ts.Check(errors.Join(err, w.Close()))
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".gz"), []byte(packed.String()[:packed.Len()*9/10]), 0o600))
+}
+
+// cutsegments STORE cuts a store's segment files short.
+func cutSegments(ts *testscript.TestScript, _ bool, args []string) {
+	paths, err := filepath.Glob(filepath.Join(ts.MkAbs(args[0]), "*", "*.seg"))
+	ts.Check(err)
+	for _, path := range paths {
+		ts.Check(os.Truncate(path, 100))
+	}
 }
 
 // A process is the command, running with a pipe at each end.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -109,15 +108,8 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 }
 
 // answer looks up a job's keys and prepares its text.
-func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch) error {
-	j.answers = slices.Grow(j.answers[:0], len(j.Keys))
-	err := in.sift(&j.Batch, func(keys [][]byte) error {
-		answers, err := has(j.answers[len(j.answers):], keys)
-		if err == nil {
-			j.answers = append(j.answers, answers...)
-		}
-		return err
-	})
+func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch) (err error) {
+	j.answers, err = gather(in, &j.Batch, j.answers, has)
 	switch {
 	case c.mark:
 		j.text = output.AppendMarked(j.text[:0], &j.Batch, j.answers)

@@ -38,7 +38,7 @@ does not record its funnel, so --funnel must name it; the wrong one misses keys.
 		},
 	}
 	flags.register(cmd)
-	cmd.Flags().StringVar(&funnel, "funnel", "", "the funnel of a Guava filter: `string|long|bytes`")
+	cmd.Flags().StringVar(&funnel, "funnel", "", "the `FUNNEL` of a Guava filter: string, long or bytes")
 	completeFlag(cmd, "funnel", "string", "long", "bytes")
 	return cmd
 }

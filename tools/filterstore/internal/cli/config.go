@@ -28,7 +28,7 @@ func (c *configFlags) register(cmd *cobra.Command, defaultRate string) {
 	flags := cmd.Flags()
 	flags.Var(&c.capacity, "capacity", "how many keys to plan for, such as 5G; the filter grows past it")
 	flags.Var(&c.rate, "fp-rate", "the highest false-positive rate (default "+defaultRate+")")
-	flags.StringVar(&c.kind, "kind", "", "`bloom|counting|exact` (default: exact for int and phone keys without --fp-rate, else bloom)")
+	flags.StringVar(&c.kind, "kind", "", "the `KIND`: bloom, counting or exact (default: exact for int and phone keys without --fp-rate, else bloom)")
 	flags.StringVar(&c.keys, "keys", "", "the key `TYPE`: bytes (the default), caseless, hex:N, int or phone:REGION")
 	flags.BoolVar(&c.fixed, "fixed", false, "refuse keys past the capacity instead of growing")
 	flags.Var(&c.ttl, "ttl", "forget a key this long after its last add, such as 7d")

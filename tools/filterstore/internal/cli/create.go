@@ -95,7 +95,7 @@ func formerly(s store, name string, replace bool) (former, error) {
 	case f == nil:
 		return former{}, err
 	case !replace:
-		return former{}, fmt.Errorf("%q: %w", name, filterstore.ErrExists)
+		return former{}, fmt.Errorf("filter %q already exists; use 'add' to add to it, or --replace to refill it", name)
 	}
 	stats, err := f.Stats()
 	if errors.Is(err, filterstore.ErrCorrupt) {
@@ -120,9 +120,6 @@ func (flags *createFlags) allow(old former, count uint64) error {
 // rebuild loads the input, and commits it if allow agrees with the number of keys.
 func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput, allow func(uint64) error) (uint64, error) {
 	l, err := s.rebuild(name, cfg)
-	if errors.Is(err, filterstore.ErrConfigMismatch) {
-		return 0, fmt.Errorf("%w; to change that, create a filter under another name, drop this one and rename", err)
-	}
 	if err != nil {
 		return 0, err
 	}

@@ -33,17 +33,8 @@ repeat lines next time but drops none. The filter is made if it is missing.`,
 			if err := config.check(false); err != nil {
 				return err
 			}
-			return a.withKeys(&keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
-				return a.withLocal(args[0], toCreate, func(s localStore) error {
-					if err := config.ensure(s, args[1]); err != nil {
-						return err
-					}
-					f, err := s.open(args[1], keys.region)
-					if err != nil {
-						return err
-					}
-					return a.dedup(f, in)
-				})
+			return a.withKeys(&keys, lookupBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
+				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &config, in) })
 			})
 		},
 	}
@@ -53,45 +44,51 @@ repeat lines next time but drops none. The filter is made if it is missing.`,
 	return cmd
 }
 
-// ensure makes dedup's filter, or checks the flags against the one that exists.
-func (c *configFlags) ensure(s localStore, name string) error {
+// dedupInto makes the filter, or checks the flags against the one that exists, and runs dedup on it.
+func (a *app) dedupInto(s localStore, name string, config *configFlags, in *keyInput) error {
 	f, err := s.Filter(name)
-	if err == nil {
-		return c.agree(name, f.Config())
+	missing := errors.Is(err, filterstore.ErrNotFound)
+	if missing {
+		cfg := config.over(filterstore.Config{})
+		if resolved, _ := cfg.Resolve(); resolved.Kind != filterstore.Exact {
+			cfg = config.over(filterstore.Config{FPRate: dedupRate})
+		}
+		err = s.create(name, cfg)
+	} else if err == nil {
+		err = config.agree(name, f.Config())
 	}
-	if !errors.Is(err, filterstore.ErrNotFound) {
+	if err != nil {
 		return err
 	}
-	cfg := c.over(filterstore.Config{})
-	if resolved, _ := cfg.Resolve(); resolved.Kind != filterstore.Exact {
-		cfg = c.over(filterstore.Config{FPRate: dedupRate})
+	var printed uint64
+	if f, err = s.open(name, in.flags.region); err == nil {
+		printed, err = a.dedup(f, in)
 	}
-	return s.create(name, cfg)
+	if err != nil && missing && printed == 0 { // so that the command can be run again with other settings
+		err = errors.Join(err, s.DeleteFilter(name))
+	}
+	return err
 }
 
-func (a *app) dedup(f *filterstore.Filter, in *keyInput) error {
+func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err error) {
 	cfg := f.Config()
 	in.keyType, in.noBar = cfg.Keys, isTerminal(os.Stdout)
 	records := output.NewWriter(a.stdout)
-	var repeats repeatFinder
 	var fresh [][]byte
-	var read, printed uint64
+	var read uint64
 
-	normalize := func(j *job) error {
-		j.values = slices.Grow(j.values[:0], len(j.Keys))
-		return in.sift(&j.Batch, func(keys [][]byte) error {
-			values, err := f.Normalize(j.values[len(j.values):], keys)
-			if err == nil {
-				j.values = append(j.values, values...)
-			}
-			return err
-		})
+	findRepeats := func(j *job) (err error) {
+		j.repeats.values, err = gather(in, &j.Batch, j.repeats.values, f.Normalize)
+		j.repeats.find()
+		return err
 	}
-	err := in.each(in.readers[0], "reading", normalize, func(j *job) (err error) {
+	err = in.each(in.readers[0], "reading", findRepeats, func(j *job) (err error) {
 		if j.answers, err = f.HasBatch(j.answers, j.Keys); err != nil {
 			return err
 		}
-		repeats.mark(j.answers, j.values)
+		for _, i := range j.repeats.found {
+			j.answers[i] = true
+		}
 		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
 		if err := records.Write(j.Source, j.text); err != nil {
 			return err
@@ -114,30 +111,30 @@ func (a *app) dedup(f *filterstore.Filter, in *keyInput) error {
 	if err == nil {
 		a.summarize("%s of %s new to %s%s", commas(printed), counted(read, "line"), describe(f.Name(), cfg), in.rejectedNote())
 	}
-	return err
+	return printed, err
 }
 
-// A repeatFinder finds the values that occur earlier in their own batch, which the
-// filter has not been given yet. It is a hash table that is emptied for each batch.
-type repeatFinder struct {
-	slots []uint32 // one more than an index into the batch; 0 if free
+// repeats finds the keys that occur earlier in their own batch, and so are not yet in the filter.
+type repeats struct {
+	values []uint64 // the batch's keys, normalized
+	found  []int
+	slots  []uint32 // a hash table: one more than an index into values, or 0
 }
 
-// mark sets seen[i] for each value that repeats an earlier one.
-func (r *repeatFinder) mark(seen []bool, values []uint64) {
-	order := bits.Len(uint(len(values))) + 2
-	r.slots = slices.Grow(r.slots[:0], 1<<order)[:1<<order]
+func (r *repeats) find() {
+	order := bits.Len(uint(len(r.values))) + 1
+	r.slots, r.found = slices.Grow(r.slots[:0], 1<<order)[:1<<order], r.found[:0]
 	clear(r.slots)
 	multiplier := rand.Uint64() | 1 // random, so that no input can crowd the table
-	for i, value := range values {
-		if seen[i] {
-			continue
-		}
-		hi, lo := bits.Mul64(value^0x9e3779b97f4a7c15, multiplier)
+	for i, value := range r.values {
+		hi, lo := bits.Mul64(value, multiplier)
 		slot := (hi ^ lo) * multiplier >> (64 - order)
-		for r.slots[slot] != 0 && values[r.slots[slot]-1] != value {
+		for r.slots[slot] != 0 && r.values[r.slots[slot]-1] != value {
 			slot = (slot + 1) & (1<<order - 1)
 		}
-		seen[i], r.slots[slot] = r.slots[slot] != 0, uint32(i+1)
+		if r.slots[slot] != 0 {
+			r.found = append(r.found, i)
+		}
+		r.slots[slot] = uint32(i + 1)
 	}
 }

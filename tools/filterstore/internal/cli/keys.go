@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -163,6 +164,19 @@ func (in *keyInput) sift(b *input.Batch, use func(keys [][]byte) error) error {
 	return nil
 }
 
+// gather is sift for a call that gives a result for each key. It appends those of the good keys to dst[:0].
+func gather[T bool | uint64](in *keyInput, b *input.Batch, dst []T, call func(dst []T, keys [][]byte) ([]T, error)) ([]T, error) {
+	dst = slices.Grow(dst[:0], len(b.Keys))
+	err := in.sift(b, func(keys [][]byte) error {
+		results, err := call(dst[len(dst):], keys)
+		if err == nil {
+			dst = append(dst, results...)
+		}
+		return err
+	})
+	return dst, err
+}
+
 // wantsColumn reports a line of a HASH:count list, all of which would be rejected.
 func (in *keyInput) wantsColumn(b *input.Batch, key []byte) bool {
 	return strings.HasPrefix(string(in.keyType), "hex") && b.Source.Table == nil && input.IsHashCount(key)
@@ -187,6 +201,8 @@ func (in *keyInput) settle(b *input.Batch) error {
 		next = "If this is a table, add --column NAME or --column N. " + next
 	case (table == nil || table.Header == "") && bad.Line == 1:
 		next = "If this row holds column names, add --header. " + next
+	case table != nil && strings.Trim(in.flags.column, "0123456789") == "" && bad.Line <= 5:
+		next = "If this row holds column names under a title, use --column NAME. " + next
 	}
 	return badRecord(b, bad, next)
 }
@@ -204,5 +220,5 @@ func (in *keyInput) rejectedNote() string {
 	if in.rejected == 0 {
 		return ""
 	}
-	return fmt.Sprintf(", with %s set aside in %s,", counted(in.rejected, "bad key"), in.flags.rejects)
+	return fmt.Sprintf("; %s set aside in %s", counted(in.rejected, "bad key"), in.flags.rejects)
 }

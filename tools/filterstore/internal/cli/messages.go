@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -19,10 +20,9 @@ import (
 // say prints a line on standard error. Any argument may end up in a message, so URLs lose their passwords here.
 func (a *app) say(message string) {
 	for _, arg := range a.args {
-		if at := urlPattern.FindStringIndex(arg); at != nil {
+		if at := urlPattern.FindStringIndex(arg); at != nil && at[1] < len(arg) {
 			url := arg[at[1]:]
-			safe, _, _ := strings.Cut(url[strings.LastIndexByte(url, '@')+1:], "?")
-			if url != safe {
+			if safe := withoutSecrets(url); url != safe {
 				quoted := strconv.Quote(url)
 				message = strings.NewReplacer(url, safe, quoted[1:len(quoted)-1], safe).Replace(message)
 			}
@@ -31,10 +31,21 @@ func (a *app) say(message string) {
 	fmt.Fprintln(os.Stderr, message)
 }
 
+// hostAndPath matches what follows a URL's scheme, if its parts can be told apart.
+var hostAndPath = regexp.MustCompile(`^(?:[^?]*@)?((?:[\w.-]+|\[[[:xdigit:]:]+\])(?::\d+)?(?:/[\w./-]*)?)(?:\?[^@]*)?$`)
+
+// withoutSecrets drops the user, the password and the query from what follows a URL's scheme.
+func withoutSecrets(url string) string {
+	if match := hostAndPath.FindStringSubmatch(url); match != nil {
+		return match[1]
+	}
+	return "..."
+}
+
 // summarize prints a subcommand's closing line, with the time that it took.
 func (a *app) summarize(format string, args ...any) {
 	if !a.quiet {
-		a.say(fmt.Sprintf(format, args...) + " in " + time.Since(a.start).Round(time.Millisecond).String())
+		a.say(fmt.Sprintf(format, args...) + "; took " + time.Since(a.start).Round(time.Millisecond).String())
 	}
 }
 
@@ -45,9 +56,8 @@ func advice(err error) string {
 		text string
 	}{
 		{filterstore.ErrLocked, "Another process is writing to this store; add --wait 1m to wait for it."},
-		{filterstore.ErrExists, "Choose another name, drop the filter, or refill it with 'create --replace'."},
 		{filterstore.ErrFull, "Make a larger filter with 'create --replace --capacity N', or one without --fixed."},
-		{filterstore.ErrCorrupt, "'filterstore verify' lists the damage; restore a backup, or refill the filter with 'create --replace'."},
+		{filterstore.ErrCorrupt, "Restore a backup, or refill the filter with 'create --replace'. 'verify' names every damaged file."},
 		{filterstore.ErrVersion, "A newer filterstore wrote this; upgrade to read it."},
 		{syscall.ENOSPC, "Free some disk space and run the command again."},
 	} {

@@ -15,7 +15,7 @@ import (
 type job struct {
 	input.Batch
 	answers []bool
-	values  []uint64
+	repeats repeats
 	text    []byte // what is to be printed
 
 	err  error

@@ -86,6 +86,7 @@ func (b *bar) set(done, total int64) {
 			progressbar.OptionShowBytes(b.inBytes), progressbar.OptionUseIECUnits(true),
 			progressbar.OptionSetWidth(24), progressbar.OptionThrottle(redraw),
 			progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish())
+		b.bar.StartWithoutRender()
 	}
 	if total != b.bar.GetMax64() {
 		b.bar.ChangeMax64(total)

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +41,9 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 		return err
 	}
 	err = a.withProgress("joining", func(ctx context.Context) error { return dst.Union(ctx, sources...) })
+	if errors.Is(err, filterstore.ErrConfigMismatch) {
+		err = fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
+	}
 	switch {
 	case err == nil:
 		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))

@@ -62,6 +62,10 @@ func (b *Batch) reset(source *Source) {
 	b.Source, b.Keys, b.Rows, b.Bad, b.lines = source, b.Keys[:0], b.Rows[:0], b.Bad[:0], b.lines[:0]
 }
 
+func (b *Batch) add(key, row []byte, line int64) {
+	b.Keys, b.Rows, b.lines = append(b.Keys, key), append(b.Rows, row), append(b.lines, line)
+}
+
 // reserve makes room for n more keys in one step; append alone would copy them many times over.
 func (b *Batch) reserve(n int) {
 	if cap(b.Keys)-len(b.Keys) >= n {

@@ -312,14 +312,17 @@ func FuzzRead(f *testing.F) {
 }
 
 func BenchmarkSplit(b *testing.B) {
-	for name, format := range map[string]string{"lines": "%d\n", "crlf": "%d\r\n", "hashes": "%040x\n", "long": "%0200d\n", "table": "Anna Smith,%d,\"Paris, TX\",2024-01-02\n"} {
+	for name, format := range map[string]string{
+		"lines": "%d\n", "crlf": "%d\r\n", "hashes": "%040x\n", "long": "%0200d\n",
+		"table": "Anna Smith,%d,Paris,2024-01-02\n", "table, quoted": "Anna Smith,%d,\"Paris, TX\",2024-01-02\n",
+	} {
 		b.Run(name, func(b *testing.B) {
 			var text []byte
 			for i := range int64(16 << 10) {
 				text = fmt.Appendf(text, format, 13800000000+i)
 			}
 			r := &Reader{source: &Source{}}
-			if name == "table" {
+			if strings.HasPrefix(name, "table") {
 				r.layout, r.source.Table = &layout{delimiter: ',', column: 1, width: 4}, &Table{}
 			}
 			var batch Batch

@@ -121,8 +121,8 @@ func (r *Reader) Read(b *Batch) error {
 	buf := append(b.buf[:0], r.rest...)
 	start, total := 0, 0 // buf[start:] is not yet split
 	for {
-		// Reading as much as is held keeps the rescans of a long record linear.
-		size := max(readSize, len(buf)-start)
+		// Reads that grow with what is held keep the rescans of a long record linear.
+		size := max(readSize, (len(buf)-start)/4)
 		if cap(buf)-len(buf) < size {
 			// Keys that were split already keep the old buffer alive.
 			buf, start = append(make([]byte, 0, 2*(total+len(buf)-start+size)), buf[start:]...), 0

@@ -2,6 +2,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -118,18 +119,47 @@ func (r *Reader) splitRows(b *Batch, text []byte, final bool) (pos int, err erro
 	}
 	s := rowScanner{lineEnds: newLineEnds(text, final), delimiter: r.layout.delimiter}
 	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
-	for ; pos < len(text); pos, r.line = s.next, r.line+s.lineCount {
+	for quote := -1; pos < len(text); pos, r.line = s.next, r.line+s.lineCount {
+		if quote < pos {
+			quote = indexFrom(text, pos, '"')
+		}
+		if end, next := s.find(pos); next >= 0 && end <= quote && end-pos <= MaxRecord {
+			if key := r.layout.plainKey(text[pos:end]); bare(key) {
+				b.add(key, text[pos:end], r.line)
+				s.next, s.lineCount = next, 1
+				continue
+			}
+		}
 		if whole, err := s.scan(pos); !whole {
 			return pos, err
 		}
 		switch key, reason := r.layout.key(s.fields, r.opts.Raw); {
 		case reason == "":
-			b.Keys, b.Rows, b.lines = append(b.Keys, key), append(b.Rows, s.row), append(b.lines, r.line)
+			b.add(key, s.row, r.line)
 		case usedWidth(s.fields) > 0:
 			b.Bad = append(b.Bad, Bad{Line: r.line, Row: s.row, Reason: reason})
 		}
 	}
 	return pos, nil
+}
+
+// plainKey returns the key's cell in a row without quotes, and spares cutting up
+// the rest. It returns nil if the row has too few columns or too many.
+func (l *layout) plainKey(row []byte) []byte {
+	if l.delimiter == 0 {
+		return row
+	}
+	start, end := 0, indexFrom(row, 0, l.delimiter)
+	for range l.column {
+		if end == len(row) {
+			return nil
+		}
+		start, end = end+1, indexFrom(row, end+1, l.delimiter)
+	}
+	if l.column+bytes.Count(row[end:], []byte{l.delimiter}) >= cmp.Or(l.width, maxColumns) {
+		return nil
+	}
+	return row[start:end]
 }
 
 // key returns the key among a row's fields, or the reason that there is none.

@@ -6,7 +6,9 @@ import (
 	"time"
 )
 
-type value interface{ Count | Bytes | Rate | Duration }
+type value interface {
+	Count | Bytes | Rate | Duration
+}
 
 func check[T value, P interface {
 	*T
