@@ -1,0 +1,2 @@
+// Bench times filterstore beside its peers and prints one table.
+package main
