@@ -1,2 +1,60 @@
 // Bench times filterstore beside its peers and prints one table.
+//
+//	go run -C tools/bench . -tsv /tmp/table.tsv           # the default table
+//	go run -C tools/bench . -list                         # the names of its rows
+//	go run -C tools/bench . -sizes 1M -run 'bloom/1M/has' # some of them
+//	go run -C tools/bench . -sizes 5G -run /5G/ -dir DIR  # keeps its stores in DIR
+//	go run -C tools/bench . chart /tmp/table.tsv          # the headline rows, as SVG
+//
+// A row has our figure, then each peer's from the same run with the ratio of
+// theirs to ours, so that above 1x we are ahead. Targets are in brackets. A
+// wrong answer fails the run, and a missed target does not.
+//
+// # Method
+//
+// The base case is a Bloom filter at 1% that is full of 11-byte keys. Other rows
+// change one thing. Rows of other keys stop at 1M keys, and Exact and Counting
+// at 50M. The process uses two cores, unless a row's name says one.
+//
+// All sides get the same keys, made beforehand, and hash them inside the timing.
+// Half the lookups hit, in random order. A round has a million of them, or four
+// million above 1M keys, and follows a pass that warms the filter. Every side
+// stores its answers in one slice, which is checked afterwards; "fp" is the
+// false-positive rate found there. A figure is the median of five rounds or
+// more, or of as many as start within two seconds.
+//
+// Our adds end with Sync and Merge, and our loads with Commit, inside the timing.
+// Two goroutines feed a loader. The peers work in memory and on one core, as
+// they are built to; the Bloom and cuckoo peers' memory is touched beforehand.
+//
+// # Peers
+//
+// Each is sized for the same rate. parquet-go is left out where that takes over
+// 2 GB. The cuckoo filter gets there only by staying under a third full, which
+// makes it larger, and its inserts easier, than at its usual load.
+//
+// Above 4M keys, bits-and-blooms is timed adding 4M to a filter of the full
+// size. For its lookups, the keys that will be asked for are added, and random
+// bits bring the filter to the density that the others would have given it.
+//
+// sqlite3 imports into a table with no index and no journal. The commands' input
+// is in the page cache and their output is dropped; ours is checked in a run of
+// its own. Dedup is held against a plain create and check together, as it does
+// both. The rows "server" and "redis" run those packages' Go benchmarks.
+//
+// # Cold and huge rows
+//
+// Cold rows evict the store's own files from the page cache, which needs Linux
+// and a directory on a real disk.
+//
+// From 1G keys on there is no peer in memory. A child process loads the store
+// with a budget of 512 MiB, unless -dir has it already. So many keys cannot be
+// stored, so this timing alone includes making them; the row says what that
+// costs. Peak disk is the fall in the file system's free space, so other
+// programs' writes count too.
+//
+// The stream adds a 25th of the capacity to a filter of the full size that is a
+// 100th full, while another goroutine makes 100 lookups after each millisecond
+// of sleep. Its peer sets bits through a shared mapping for three seconds, and
+// then flushes them.
 package main

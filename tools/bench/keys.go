@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +27,10 @@ func (f form) spell(dst []byte, number uint64) {
 		binary.LittleEndian.PutUint64(dst, number)
 		return
 	}
+	if f == digits {
+		spellDigits(dst, number)
+		return
+	}
 	for i := len(f) - 1; i >= 0; i-- {
 		if dst[i] = f[i]; f[i] == '#' {
 			dst[i] = '0' + byte(number%10)
@@ -33,6 +38,20 @@ func (f form) spell(dst []byte, number uint64) {
 		}
 	}
 }
+
+// spellDigits is spell for the form digits, fast enough to run inside a timing.
+func spellDigits(dst []byte, number uint64) {
+	*(*[3]byte)(dst) = [3]byte(fourDigits[number/1e8][1:])
+	*(*[4]byte)(dst[3:]) = fourDigits[number/1e4%1e4]
+	*(*[4]byte)(dst[7:]) = fourDigits[number%1e4]
+}
+
+var fourDigits = func() (table [1e4][4]byte) {
+	for i := range table {
+		copy(table[i][:], fmt.Sprintf("%04d", i))
+	}
+	return table
+}()
 
 // keys spells n numbers.
 func (f form) keys(n int, number func(i int) uint64) keyList {
@@ -64,6 +83,8 @@ func (k keyList) slice(from, to int) keyList {
 	return keyList{k.bytes[from*k.width : to*k.width], k.width}
 }
 
+func (k keyList) all() [][]byte { return slices.Collect(slices.Chunk(k.bytes, k.width)) }
+
 // batches yields the keys so many at a time, in one reused slice.
 func (k keyList) batches(size int) iter.Seq[[][]byte] {
 	return func(yield func([][]byte) bool) {
@@ -84,36 +105,40 @@ func (k keyList) batches(size int) iter.Seq[[][]byte] {
 // made when a row first needs them.
 type workload struct {
 	n       count
+	form    form
 	shuffle mobile.Shuffle // the set is its first n numbers
+	exact   bool           // whether the filter must have no false positives
 	keys    func() keyList
 	probes  func() *probes
 }
 
 func newWorkload(n count, span uint64, f form) *workload {
-	w := &workload{n: n, shuffle: mobile.NewShuffle(span)}
-	w.keys = sync.OnceValue(func() keyList {
-		return f.keys(int(n), func(i int) uint64 { return w.shuffle.At(uint64(i)) })
-	})
+	w := &workload{n: n, form: f, shuffle: mobile.NewShuffle(span)}
+	w.keys = sync.OnceValue(func() keyList { return w.firstKeys(n) })
 	w.probes = sync.OnceValue(func() *probes {
 		if n > 1e6 {
-			return w.newProbes(4e6, f)
+			return w.newProbes(4e6)
 		}
-		return w.newProbes(min(100*int(n), 1e6), f)
+		return w.newProbes(min(100*int(n), 1e6))
 	})
 	return w
+}
+
+func (w *workload) firstKeys(n count) keyList {
+	return w.form.keys(int(n), func(i int) uint64 { return w.shuffle.At(uint64(i)) })
 }
 
 // probes is lookups, of which half hit, in random order.
 type probes struct {
 	numbers []uint64
-	list    keyList
 	keys    [][]byte
 	present []bool
+	exact   bool   // a false positive is a wrong answer too
 	answers []bool // where every side puts its answers
 }
 
-func (w *workload) newProbes(size int, f form) *probes {
-	p := &probes{numbers: make([]uint64, size), present: make([]bool, size), answers: make([]bool, size)}
+func (w *workload) newProbes(size int) *probes {
+	p := &probes{numbers: make([]uint64, size), present: make([]bool, size), answers: make([]bool, size), exact: w.exact}
 	random, n := rand.New(rand.NewPCG(1, 2)), uint64(w.n)
 	for i := range size {
 		if p.present[i] = random.IntN(2) == 0; p.present[i] {
@@ -122,10 +147,7 @@ func (w *workload) newProbes(size int, f form) *probes {
 			p.numbers[i] = w.shuffle.At(n + random.Uint64N(w.shuffle.Len()-n))
 		}
 	}
-	p.list = f.keys(size, func(i int) uint64 { return p.numbers[i] })
-	for p.keys = range p.list.batches(size) {
-		break
-	}
+	p.keys = w.form.keys(size, func(i int) uint64 { return p.numbers[i] }).all()
 	return p
 }
 
@@ -147,6 +169,8 @@ func (p *probes) rate() float64 {
 		switch {
 		case p.present[i] && !found:
 			check(fmt.Errorf("the key %q was added and is not found", p.keys[i]))
+		case !p.present[i] && found && p.exact:
+			check(fmt.Errorf("the key %q was never added and is found", p.keys[i]))
 		case !p.present[i] && found:
 			wrong++
 			fallthrough

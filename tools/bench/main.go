@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"regexp"
 	"runtime"
 	"runtime/pprof"
 	"strings"
+	"syscall"
 
 	"github.com/dustin/go-humanize"
 
@@ -25,6 +27,8 @@ type bench struct {
 	huge    count
 	lines   count
 	peers   bool
+
+	programs map[string]string // the path of each program that was built
 }
 
 func main() {
@@ -36,8 +40,14 @@ func main() {
 
 func run(args []string, out io.Writer) (err error) {
 	defer catch(&err)
-	//MODES
-	b := &bench{table: &table{out: out}, sizes: []count{10e3, 1e6, 200e6}, huge: 1e9, lines: 50e6}
+	if job := os.Getenv(loadJobVariable); job != "" {
+		runLoadJob(job)
+		return nil
+	}
+	if len(args) > 0 && args[0] == "chart" {
+		return chart(args[1:], out)
+	}
+	b := &bench{table: &table{out: out}, sizes: []count{10e3, 1e6, 200e6}, huge: 1e9, lines: 50e6, programs: map[string]string{}}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.Func("run", "measure only the rows whose names match this `regexp`", func(s string) (err error) {
 		b.pattern, err = regexp.Compile(s)
@@ -64,6 +74,7 @@ func run(args []string, out io.Writer) (err error) {
 	}
 	b.scratch = must(os.MkdirTemp(b.dir, "bench-"))
 	defer os.RemoveAll(b.scratch)
+	defer removeOnInterrupt(b.scratch)()
 	if b.dir == "" {
 		b.dir = b.scratch
 	}
@@ -85,6 +96,22 @@ func run(args []string, out io.Writer) (err error) {
 	return b.finish()
 }
 
+// removeOnInterrupt makes Ctrl-C remove dir and exit, until stop is called.
+func removeOnInterrupt(dir string) (stop func()) {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		if <-signals != nil {
+			os.RemoveAll(dir)
+			os.Exit(1)
+		}
+	}()
+	return func() {
+		signal.Stop(signals)
+		close(signals)
+	}
+}
+
 func (b *bench) allRows() {
 	for _, n := range b.sizesUpTo(b.huge) {
 		b.bloomRows(n)
@@ -92,7 +119,18 @@ func (b *bench) allRows() {
 	for _, n := range b.sizesUpTo(1e6) {
 		b.keyRows(n)
 	}
-	//ROWS
+	for _, n := range b.sizesUpTo(50e6) {
+		b.exactRows(n)
+		b.countingRows(n)
+	}
+	for _, n := range b.sizes {
+		if n >= b.huge {
+			b.hugeRows(n)
+		}
+	}
+	b.commandRows()
+	b.passThrough("server", "resp")
+	b.passThrough("redis", "redisfilter")
 }
 
 // sizesUpTo returns the sizes that are not huge, each cut down to limit, once each.

@@ -16,9 +16,9 @@ var patience = 200 * time.Millisecond
 func median(keys int, round func() time.Duration) float64 {
 	runtime.GC()
 	var rounds []time.Duration
-	for start := time.Now(); ; {
+	for start, spent := time.Now(), time.Duration(0); ; {
 		rounds = append(rounds, round())
-		if spent := time.Since(start); spent >= 10*patience || spent >= patience && len(rounds) >= 5 {
+		if spent += rounds[len(rounds)-1]; spent >= 10*patience || len(rounds) >= 5 && time.Since(start) >= patience {
 			slices.Sort(rounds)
 			middle := (rounds[len(rounds)/2] + rounds[(len(rounds)-1)/2]) / 2
 			return float64(middle) / float64(keys)

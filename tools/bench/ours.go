@@ -27,8 +27,11 @@ type subject struct {
 const filterName = "keys"
 
 func (b *bench) newSubject(cfg filterstore.Config) *subject {
-	s := &subject{dir: must(os.MkdirTemp(b.scratch, "store-"))}
-	var opts filterstore.Options
+	return createSubject(must(os.MkdirTemp(b.scratch, "store-")), cfg, filterstore.Options{})
+}
+
+func createSubject(dir string, cfg filterstore.Config, opts filterstore.Options) *subject {
+	s := &subject{dir: dir}
 	if cfg.TTL > 0 {
 		start := time.Now().Truncate(time.Hour).Add(30 * time.Minute)
 		opts.Clock = func() time.Time { return start.Add(time.Duration(s.elapsed.Load())) }
@@ -36,6 +39,12 @@ func (b *bench) newSubject(cfg filterstore.Config) *subject {
 	s.store = must(filterstore.Open(s.dir, &opts))
 	s.Filter = must(s.store.CreateFilter(filterName, cfg))
 	return s
+}
+
+// openSubject opens the store in dir for reading.
+func openSubject(dir string) *subject {
+	store := must(filterstore.Open(dir, &filterstore.Options{ReadOnly: true}))
+	return &subject{Filter: must(store.Filter(filterName)), store: store, dir: dir}
 }
 
 func (s *subject) discard() {

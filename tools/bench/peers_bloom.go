@@ -95,7 +95,7 @@ func classicAdd(f *classic.BloomFilter, keys keyList) {
 // timeClassicFill times a sample of the keys going into a filter of full size.
 func timeClassicFill(w *workload, rate float64, fill func(*classic.BloomFilter, keyList)) result {
 	f := classic.NewWithEstimates(uint(w.n), rate)
-	keys := w.keys().slice(0, int(min(w.n, classicSample)))
+	keys := w.firstKeys(min(w.n, classicSample))
 	return result{value: median(keys.len(), func() time.Duration {
 		f.ClearAll() // also takes the page faults out of the timing
 		return timed(func() { fill(f, keys) })

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -34,13 +35,13 @@ func (b *bench) bloomRows(n count) {
 	x.sizeRow(peers)
 	x.lookupRows(peers)
 	x.writeRows(peers)
-	//MORE
+	x.kernelRows()
+	x.coldRows()
 	x.close()
 
-	for _, exponent := range []string{"1e-4", "1e-6", "1e-9"} {
-		var rate float64
-		must(fmt.Sscan(exponent, &rate))
-		x, peers := b.loaded(prefix+"/rate="+exponent, w, bloomConfig(n, rate)), b.newBloomPeers(w, rate)
+	for _, exponent := range []int{-4, -6, -9} {
+		rate := math.Pow10(exponent)
+		x, peers := b.loaded(fmt.Sprintf("%s/rate=1e%d", prefix, exponent), w, bloomConfig(n, rate)), b.newBloomPeers(w, rate)
 		x.sizeRow(peers)
 		x.variantRows(peers, "loader", (*subject).load)
 	}

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -38,7 +40,7 @@ func (p peer) atLeast(ratio float64) peer {
 func (r result) beside(peers ...peer) result {
 	for _, p := range peers {
 		if p.name != "" {
-			r.peers = append(r.peers, p)
+			r.peers = append(slices.Clip(r.peers), p)
 		}
 	}
 	return r
@@ -47,7 +49,10 @@ func (r result) beside(peers ...peer) result {
 // as returns r as a peer of another row.
 func (r result) as(name string) peer { return peer{name: name, value: r.value, note: r.note} }
 
-// errSkipped marks a row that cannot be measured here.
+// skip abandons a row that cannot be measured here.
+func skip(reason string) { check(fmt.Errorf("%w: %s", errSkipped, reason)) }
+
+// errSkipped is the failure of skip.
 var errSkipped = errors.New("skipped")
 
 // table chooses rows, measures them and prints each as it ends.
@@ -69,10 +74,25 @@ const (
 	columnTheirs
 )
 
+var heading = []string{"row", "ours", "unit", "peer", "theirs", "ratio", "target", "verdict", "note"}
+
 func (t *table) copyTo(w io.Writer) {
 	t.tsv = csv.NewWriter(w)
 	t.tsv.Comma = '\t'
-	t.record("row", "ours", "unit", "peer", "theirs", "ratio", "target", "verdict", "note")
+	t.record(heading...)
+}
+
+// readTable reads the tab-separated form, less its heading.
+func readTable(path string) [][]string {
+	file := must(os.Open(path))
+	defer file.Close()
+	reader := csv.NewReader(file)
+	reader.Comma = '\t'
+	records := must(reader.ReadAll())
+	if len(records) == 0 || !slices.Equal(records[0], heading) {
+		check(fmt.Errorf("%s was not written by -tsv", path))
+	}
+	return records[1:]
 }
 
 func (t *table) record(fields ...string) {

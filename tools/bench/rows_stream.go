@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/edsrzf/mmap-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filterstore/filterstore"
+)
+
+// streamRows measures adds to a huge filter. It has a filter of its own, of
+// the full size but nearly empty, so that the adds do not go to a small new
+// layer and every merge rewrites it all.
+func (b *bench) streamRows(huge *workload) {
+	held, streamed := newWorkload(huge.n/100, huge.shuffle.Len(), digits), huge.n/25
+	unheld := func(n count) keyList {
+		return digits.keys(int(n), func(i int) uint64 { return held.shuffle.At(uint64(held.n) + uint64(i)) })
+	}
+	x := b.loaded("bloom/"+huge.n.String(), held, bloomConfig(huge.n, baseRate))
+	defer x.close()
+
+	x.row("add-1000-written", func() result {
+		s, keys := x.built(), unheld(1000)
+		before := bytesWritten()
+		for i := range keys.len() {
+			check(s.Add(keys.at(i)))
+		}
+		check(s.Sync())
+		written := bytesWritten() - before
+		return reported(written, result{value: float64(written) / 1024, unit: "KiB", limit: 1024, note: "in all, with a Sync"})
+	})
+
+	stream := sync.OnceValues(func() (time.Duration, []time.Duration) {
+		s, keys, p := x.built(), unheld(streamed), x.probes()
+		s.hasBatch(p, batchSize)
+		return s.addBesideLookups(keys, p)
+	})
+	x.row("stream-addbatch", func() result {
+		spent, _ := stream()
+		stats := must(x.built().Stats())
+		r := result{value: float64(spent) / float64(streamed), unit: "ns"}
+		r.note = fmt.Sprintf("%v keys, %d merges, %d stalls", streamed, stats.Merges, stats.Stalls)
+		return r.beside(b.once("writable mapping", func() result {
+			size := must(filterstore.Plan(x.cfg)).Bytes
+			return result{value: timeWritableMapping(filepath.Join(b.scratch, "mapped"), size, held.keys())}
+		})().atLeast(huge.hugeTarget(10)))
+	})
+	x.row("stream-has-p99.9", func() result {
+		_, waits := stream()
+		slices.Sort(waits)
+		return result{
+			value: float64(waits[len(waits)*999/1000]) / 1e3, unit: "us", limit: huge.hugeTarget(50),
+			note: fmt.Sprintf("of %d; median %v, longest %v", len(waits), waits[len(waits)/2], waits[len(waits)-1]),
+		}
+	})
+}
+
+// addBesideLookups times the adds of keys, and each lookup that another goroutine makes meanwhile.
+func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration, waits []time.Duration) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	var lookups errgroup.Group
+	lookups.Go(func() (err error) {
+		defer catch(&err)
+		for i := 0; len(waits) == 0 || ctx.Err() == nil; i = (i + 1) % len(p.keys) {
+			var found bool
+			waits = append(waits, timed(func() { found = must(s.Has(p.keys[i])) }))
+			if p.present[i] && !found {
+				return errors.New("an added key was not found during the stream")
+			}
+			if i%100 == 99 {
+				time.Sleep(time.Millisecond) // a steady load, not a whole core
+			}
+		}
+		return nil
+	})
+	spent = timed(func() { s.addBatch(keys) })
+	stop()
+	check(lookups.Wait())
+	return spent, waits
+}
+
+// timeWritableMapping sets each key's bits, all in one cache line, in a shared
+// mapping of a new file. It stops after a few seconds, and flushes.
+func timeWritableMapping(path string, size int64, keys keyList) float64 {
+	file := must(os.Create(path))
+	defer os.Remove(path)
+	defer file.Close()
+	check(file.Truncate(size))
+	mapping := must(mmap.Map(file, mmap.RDWR, 0))
+	defer func() { check(mapping.Unmap()) }()
+
+	start, added := time.Now(), 0
+	for ; added < keys.len() && (added%256 != 1 || time.Since(start) < 15*patience); added++ {
+		hash := xxhash.Sum64(keys.at(added))
+		line := mapping[hash%uint64(size/64)*64:]
+		for word := range 8 {
+			bit := hash >> (16 + 6*word) & 63
+			line[8*word+int(bit/8)] |= 1 << (bit % 8)
+		}
+	}
+	check(mapping.Flush())
+	return float64(time.Since(start)) / float64(added)
+}
