@@ -1,0 +1,224 @@
+package filterstore
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// victimOrders holds, in a child process of these tests, what it is to do.
+const victimOrders = "FILTERSTORE_TEST_VICTIM"
+
+// killAfter runs the test again as a child with orders. Once the child has said
+// "ready" and some time has passed, it kills it, and returns all else that it said.
+func killAfter(t *testing.T, dir, orders string, wait time.Duration) (lines []string) {
+	t.Helper()
+	name, _, _ := strings.Cut(t.Name(), "/")
+	child := exec.Command(os.Args[0], "-test.run=^"+name+"$")
+	child.Env, child.Stderr = append(os.Environ(), victimOrders+"="+dir+"\n"+orders), os.Stderr
+	input, err := child.StdinPipe()
+	must(t, err)
+	defer input.Close()
+	out, err := child.StdoutPipe()
+	must(t, err)
+	if err := child.Start(); err != nil {
+		t.Skipf("this test binary cannot be started directly, as under emulation: %v", err)
+	}
+	killed := make(chan error, 1)
+	for said := bufio.NewScanner(out); said.Scan(); {
+		if said.Text() == "ready" {
+			time.AfterFunc(wait, func() { killed <- child.Process.Kill() })
+		} else {
+			lines = append(lines, said.Text())
+		}
+	}
+	_ = child.Wait()
+	if code := child.ProcessState.ExitCode(); code != -1 && code != 1 || len(lines) > 0 && strings.HasPrefix(lines[len(lines)-1], "FAIL") {
+		t.Fatalf("the child ended by itself, with status %d: %q", code, lines[max(len(lines)-10, 0):])
+	}
+	must(t, <-killed)
+	return lines
+}
+
+// asVictim returns a child's orders, or false in the parent. A child does not outlive its parent.
+func asVictim() (dir, orders string, ok bool) {
+	if dir, orders, ok = strings.Cut(os.Getenv(victimOrders), "\n"); ok {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			os.Exit(3)
+		}()
+	}
+	return dir, orders, ok
+}
+
+func orDie(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+const victimLoad = 3000 // keys
+
+// victimJobs each change a filter of their own from key n on, and return the next key.
+var victimJobs = []struct {
+	cfg Config
+	do  func(f *Filter, n int) (int, error)
+}{
+	{Config{Kind: Bloom, FPRate: 1e-6}, addSome},
+	{Config{Kind: Counting, FPRate: 1e-6}, addSome},
+	{Config{Kind: Exact}, addSome},
+	{Config{Kind: Bloom, FPRate: 1e-6, TTL: 24 * time.Hour}, addSome},
+	{Config{Kind: Exact}, func(f *Filter, n int) (int, error) {
+		l, err := f.NewLoader()
+		if err != nil {
+			return n, err
+		}
+		return n + victimLoad, commit(l, keyRange(n, n+victimLoad))
+	}},
+}
+
+func addSome(f *Filter, n int) (int, error) {
+	if rand.IntN(8) > 0 {
+		return n + 1, f.Add(keyRange(n, n+1)[0])
+	}
+	more := 1 + rand.IntN(1<<rand.IntN(11))
+	return n + more, f.AddBatch(keyRange(n, n+more))
+}
+
+var victimOptions = Options{Memory: 2 << 20, segmentPages: 16}
+
+// changeUntilKilled says how far each job has got, whenever a call has returned.
+func changeUntilKilled(dir, orders string) {
+	if strings.HasPrefix(orders, "early") {
+		fmt.Println("ready")
+	}
+	s, err := Open(dir, &victimOptions)
+	orDie(err)
+	var filters []*Filter
+	for i, job := range victimJobs {
+		f, err := s.CreateFilterIfNotExists(fmt.Sprint(i), job.cfg)
+		orDie(err)
+		filters = append(filters, f)
+	}
+	for i, text := range strings.Fields(orders)[1:] {
+		go func() {
+			var n int
+			for _, err := fmt.Sscan(text, &n); ; fmt.Println(i, n) {
+				orDie(err)
+				n, err = victimJobs[i].do(filters[i], n)
+				orDie(err)
+			}
+		}()
+	}
+	if !strings.HasPrefix(orders, "early") {
+		fmt.Println("ready")
+	}
+	for {
+		orDie(filters[rand.IntN(len(filters))].Merge(context.Background()))
+	}
+}
+
+func TestKillLosesNothing(t *testing.T) {
+	if dir, orders, ok := asVictim(); ok {
+		changeUntilKilled(dir, orders)
+	}
+	const killsPerStore = 10
+	r, total := rand.New(rand.NewPCG(firstSeed(t), 0)), 0
+	kills := effort(t, "FILTERSTORE_KILLS", 20)
+	for left := kills; left > 0; left -= killsPerStore {
+		dir := t.TempDir()
+		s := openStore(t, dir, Options{})
+		for i, job := range victimJobs {
+			create(t, s, fmt.Sprint(i), job.cfg)
+		}
+		must(t, s.Close())
+		follower, done := openStore(t, dir, Options{ReadOnly: true}), make([]int, len(victimJobs))
+		check := func(s *Store) {
+			for i, n := range done {
+				f, err := s.Filter(fmt.Sprint(i))
+				must(t, err)
+				must(t, missing(f, keyRange(0, n)))
+				if i == len(done)-1 {
+					if count := int(statsOf(t, f).Count); count != n && count != n+victimLoad {
+						t.Fatalf("after loads of %d keys, there are %d", n, count)
+					}
+				}
+			}
+		}
+		for range min(left, killsPerStore) {
+			when, wait := "late ", time.Duration(r.IntN(40_000))*time.Microsecond
+			if r.IntN(5) == 0 {
+				when, wait = "early ", wait/4 // while it recovers from the last kill
+			}
+			for _, line := range killAfter(t, dir, when+strings.Trim(fmt.Sprint(done), "[]"), wait) {
+				var job, n int
+				_, err := fmt.Sscan(line, &job, &n)
+				must(t, err)
+				done[job] = n
+			}
+			check(follower)
+			if r.IntN(3) == 0 { // else the next child recovers
+				s := openStore(t, dir, Options{manual: true})
+				check(s)
+				must(t, cmp.Or(noStrayFiles(s), s.Verify(context.Background()), s.Close()))
+			}
+		}
+		must(t, cmp.Or(follower.Verify(context.Background()), follower.Close(), os.RemoveAll(dir)))
+		for _, n := range done {
+			total += n
+		}
+	}
+	if t.Logf("%d kills, %d keys acknowledged", kills, total); total == 0 && !testing.Short() {
+		t.Error("no child lived to add a key")
+	}
+}
+
+func TestKilledLoadLeavesNoTrace(t *testing.T) {
+	old, loaded := keyRange(0, 1000), keyRange(1000, 80_000)
+	if dir, _, ok := asVictim(); ok {
+		// It stops with its scratch files and new segments written, just short of the commit.
+		s, err := Open(dir, &Options{Memory: 384 << 10, segmentPages: 8, manual: true, fs: osfs.FS{Hook: func(e osfs.Event) error {
+			if e.Op == osfs.OpCommit {
+				fmt.Println("ready")
+				time.Sleep(time.Hour)
+			}
+			return nil
+		}}})
+		orDie(err)
+		f, err := s.Filter("a")
+		orDie(err)
+		l, err := f.NewLoader()
+		orDie(err)
+		panic(commit(l, loaded))
+	}
+	eachKind(t, func(t *testing.T, kind Kind) {
+		s := openStore(t, memoryDir(t), Options{segmentPages: 8})
+		f := create(t, s, "a", Config{Kind: kind, Capacity: 100_000, FPRate: 1e-9})
+		load(t, f, old)
+		must(t, s.Close())
+		before := filesIn(t, s.folder.dir)
+		killAfter(t, s.dir, "", 0)
+		if scratch, _ := filepath.Glob(filepath.Join(s.folder.dir, "*."+scratchSuffix)); len(scratch) == 0 {
+			t.Fatal("the load had no scratch file")
+		}
+		s, f = reopen(t, s, "a")
+		wantAll(t, f, old)
+		if n := hits(t, f, loaded); n > 0 {
+			t.Errorf("%d keys of the killed load are there", n)
+		}
+		if after := filesIn(t, s.folder.dir); len(after) != len(before) {
+			t.Errorf("%d files have become %d", len(before), len(after))
+		}
+	})
+}
