@@ -16,12 +16,14 @@ import (
 
 // newBar returns a progress bar, which is drawn only on a terminal.
 func newBar(kind filterstore.Kind, step string, total int64) *progressbar.ProgressBar {
-	return progressbar.NewOptions64(total,
+	bar := progressbar.NewOptions64(total,
 		progressbar.OptionSetDescription(fmt.Sprintf("%s: %s", kind, step)),
 		progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish())
+	bar.StartWithoutRender()
+	return bar
 }
 
 // report prints the trials side by side, and fails if one gave an answer that it must not.

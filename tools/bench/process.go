@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -96,7 +97,10 @@ func mebibytes(bytes int64) float64 { return float64(bytes) / (1 << 20) }
 func (b *bench) passThrough(name, path string) {
 	b.section(name, func() {
 		cmd := exec.Command(installed("go"), "test", "-run", "^$", "-bench", ".", "-benchtime", (5 * patience).String())
-		cmd.Dir, cmd.Stdout = sourceDir(path), b.out
-		execute(cmd)
+		var printed strings.Builder
+		cmd.Dir, cmd.Stdout = sourceDir(path), io.MultiWriter(b.out, &printed)
+		if execute(cmd); !strings.Contains(printed.String(), "Benchmark") {
+			skip(path + " ran no benchmark")
+		}
 	})
 }
