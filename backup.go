@@ -15,11 +15,16 @@ import (
 // store; one that was interrupted does not. A writer in any process may go on
 // meanwhile: each filter is copied as it was at one moment during the call.
 func (s *Store) Backup(ctx context.Context, dir string) error {
+	if dir == "" {
+		return errors.New("the backup's directory is not named")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
 	return s.running(ctx, func(ctx context.Context) error {
 		files := s.options.fs
 		switch names, err := files.List(dir); {
-		case dir == "":
-			return errors.New("the backup's directory is not named")
 		case len(names) > 0:
 			return fmt.Errorf("%s %w and is not empty", dir, ErrExists)
 		case err != nil && !errors.Is(err, fs.ErrNotExist):

@@ -54,20 +54,39 @@ func (f *filter) newChanges(settings record.Settings, layers []*layer, count int
 
 const unknownCount = -1
 
-// applyIndex applies a journal's changes, as its index of so many values has them.
-func (b *build) applyIndex(layers []*layer, x *index, values int) ([]*layer, error) {
-	if x == nil {
-		return layers, nil
-	}
-	c, err := b.filter.newChanges(b.settings, layers, values+1)
+// applyChanges applies at most count changes of an epoch, which feed collects.
+func (b *build) applyChanges(layers []*layer, epoch int64, count int, feed func(changes) error) ([]*layer, error) {
+	c, err := b.filter.newChanges(b.settings, layers, count+1)
 	if err != nil {
 		return nil, err
 	}
 	defer c.close()
-	if err := x.eachChange(func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) }); err != nil {
+	if err := feed(c); err != nil {
 		return nil, err
 	}
-	return c.apply(b, layers, x.epoch)
+	return c.apply(b, layers, epoch)
+}
+
+// applyIndex applies the net changes in an index of so many values.
+func (b *build) applyIndex(layers []*layer, x *index, values int) ([]*layer, error) {
+	return b.applyChanges(layers, x.epoch, values, func(c changes) error {
+		return x.eachChange(func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) })
+	})
+}
+
+// applyPending applies a sealed journal. Adds alone need no netting, and so no index.
+func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
+	switch {
+	case p.journal.Len() == 0:
+		return layers, nil
+	case b.filter.kind.hasRuns():
+		return b.applyIndex(layers, p.index, p.values())
+	}
+	return b.applyChanges(layers, p.epoch, p.journal.Len(), func(c changes) error { return b.collectJournal(c, p) })
+}
+
+func (b *build) collectJournal(c changes, sealed *pending) error {
+	return b.filter.reread(sealed, sealed.journal.All(), func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) })
 }
 
 // eachChange passes each value as often as its net says, in no order.

@@ -4,12 +4,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/filterstore/filterstore/internal/boltfile"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
@@ -74,7 +76,7 @@ func (c *catalog) create(records []*record.Filter) error {
 	if err := c.fs.Announce(osfs.OpCreate, draft); err != nil {
 		return err
 	}
-	db, err := bolt.Open(draft, 0o666, &bolt.Options{Timeout: catalogWait})
+	db, err := bolt.Open(draft, 0o666, &bolt.Options{Timeout: boltfile.Wait})
 	if err != nil {
 		return err
 	}
@@ -101,6 +103,10 @@ func (c *catalog) create(records []*record.Filter) error {
 	}
 	dir := filepath.Dir(c.path)
 	if err := errors.Join(syncFile(c.fs, c.head.path), c.fs.SyncDir(dir)); err != nil {
+		return err
+	}
+	// Whoever made the directory may not have synced its parent, which need not be readable.
+	if err := c.fs.SyncDir(filepath.Dir(dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	return c.fs.Rename(draft, c.path)
@@ -177,7 +183,7 @@ func (c *catalog) read(known stamp, use func(*contents) error) error {
 	if c.written != (stamp{}) {
 		known = c.written
 	}
-	return withBolt(c.path, false, func(db *bolt.DB) error {
+	return boltfile.With(c.path, false, func(db *bolt.DB) error {
 		return db.View(func(tx *bolt.Tx) error {
 			in, err := c.open(tx, known)
 			if err != nil {
@@ -186,6 +192,16 @@ func (c *catalog) read(known stamp, use func(*contents) error) error {
 			return use(in)
 		})
 	})
+}
+
+// vet checks the database's own structure, before anything is read through it.
+func (c *catalog) vet() error {
+	if err := c.fs.Announce(osfs.OpRead, c.path); err != nil {
+		return err
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return boltfile.Vet(c.path)
 }
 
 // get returns nil if the tree has no such name. Only scan can vouch for that.
@@ -249,7 +265,7 @@ func (c *catalog) update(remove string, records ...*record.Filter) error {
 	defer c.mu.Unlock()
 	next := stamp{c.written.Store, c.written.Generation + 1}
 	changed := false
-	err := withBolt(c.path, true, func(db *bolt.DB) (err error) {
+	err := boltfile.With(c.path, true, func(db *bolt.DB) (err error) {
 		changed, err = c.commit(db, func(tx *bolt.Tx) error {
 			in, err := c.open(tx, c.written)
 			if err != nil {

@@ -240,7 +240,7 @@ func TestStoreSyncsAndMergesByItself(t *testing.T) {
 	f := create(t, newStore(t), "f", Config{})
 	must(t, f.AddBatch(keyRange(0, 5000)))
 	added := time.Now()
-	must(t, retry(time.Minute, func() (bool, error) {
+	must(t, osfs.Retry(time.Minute, func() (bool, error) {
 		stats := statsOf(t, f)
 		if stats.LastSync.After(added) && stats.PendingKeys == 0 && stats.Merges == 1 {
 			return true, nil
@@ -263,7 +263,7 @@ func TestBackgroundFailureIsLoggedAndReturned(t *testing.T) {
 	f, keys := create(t, s, "f", Config{}), keyRange(0, 40_000) // more than one table takes
 	broken.Store(true)
 	reported := f.AddBatch(keys)
-	must(t, retry(time.Minute, func() (bool, error) {
+	must(t, osfs.Retry(time.Minute, func() (bool, error) {
 		if strings.Contains(log.String(), "background merge failed") {
 			return true, nil
 		}

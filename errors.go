@@ -6,6 +6,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // The errors that callers branch on, with [errors.Is]. A call that a filter's
@@ -22,7 +23,7 @@ var (
 	// ErrReadOnly means that a store opened read-only was asked to change.
 	ErrReadOnly = errors.New("the store is open read-only")
 	// ErrLocked means that another holds what the call needs, such as the right to write.
-	ErrLocked = errors.New("in use")
+	ErrLocked = osfs.ErrLocked
 	// ErrCorrupt means that a file is damaged. The error is a [*CorruptError].
 	ErrCorrupt = damage.ErrCorrupt
 	// ErrVersion means that the data needs a newer release.

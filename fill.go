@@ -104,7 +104,7 @@ func (c *bloomChanges) apply(b *build, layers []*layer, epoch int64) ([]*layer, 
 // plan returns an empty layer for the values that the layers before lack.
 func (c *bloomChanges) plan(b *build, before []*layer, epoch int64) (*layer, error) {
 	growth := rate.Growth{Complete: c.isLoad, Incoming: c.spill.Len()}
-	if c.isLoad && (len(before) > 0 || b.settings.Capacity == 0) {
+	if len(before) > 0 || b.settings.Capacity == 0 {
 		var err error
 		if growth.Incoming, err = c.estimate(before); err != nil {
 			return nil, err

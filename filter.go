@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/release"
 )
 
 // Filter is a named set of keys in a [Store]. It needs no closing. It follows
@@ -28,7 +28,8 @@ type Filter struct {
 type filter struct {
 	// What lookups read. It changes rarely, so it stays in every core's cache.
 	view       atomic.Pointer[view]
-	lag        atomic.Uint32 // odd while the journal has adds that the table lacks
+	lag        atomic.Uint32 // odd while a journal has changes that its table lacks
+	watched    atomic.Bool   // this process looks keys up, so tables are kept up to date
 	generation atomic.Uint64 // in a read-only store: of the catalog that the view is from
 	head       *head         // in a read-only store
 	epochSpan  time.Duration // half the TTL
@@ -43,7 +44,7 @@ type filter struct {
 	listed     bool          // the catalog has the filter; guarded by Store.commitMu
 	_          [64]byte
 
-	mu       sync.Mutex // serialises changes, and guards all below
+	mu       release.Mutex // serialises changes, and guards all below
 	layers   []*layer
 	pendings []*pending // oldest first
 	writer
@@ -67,6 +68,7 @@ func (s *Store) newFilter(r *record.Filter) (*filter, error) {
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
 	f.handle = &Filter{f, newValuer(keyType, f.kind)}
 	f.record.Store(r)
+	f.watched.Store(f.kind != Bloom) // the others merge from their tables
 	if s.options.ReadOnly {
 		f.head = s.catalog.head
 	}

@@ -25,15 +25,27 @@ func (f *filter) catchUp() error {
 		defer f.mu.Unlock()
 		return f.follow()
 	}
-	// Whoever holds the lock catches up before anything slow, so there is no need to queue for it.
-	for lag := f.lag.Load(); lag&1 != 0 && f.lag.Load() == lag; runtime.Gosched() {
-		if f.mu.TryLock() {
+	// Whoever holds the lock catches up before anything slow, so queueing for it is the last resort.
+	for lag, tries := f.lag.Load(), 0; lag&1 != 0 && f.lag.Load() == lag; tries++ {
+		switch {
+		case tries == 1000 || !f.watched.Load():
+			f.mu.Lock()
 			defer f.mu.Unlock()
-			f.eager = eagerAdds
-			return f.indexLag()
+		case f.mu.TryEnter():
+			defer f.mu.Leave()
+		default:
+			runtime.Gosched()
+			continue
 		}
+		f.eager = eagerAdds
+		return f.watch()
 	}
 	return nil
+}
+
+// behind reports whether the writer has moved past a read-only filter's current view. It may fault.
+func (f *filter) behind(v *view) bool {
+	return f.head.generation() != f.generation.Load() || v.tail != nil && v.tail.Moved()
 }
 
 // outdated reports whether a read-only filter may be behind the writer.
@@ -43,9 +55,7 @@ func (f *filter) outdated() bool {
 	}
 	v, moved := f.view.Load(), true
 	if v != nil && v.pin() {
-		osfs.Guard(func() {
-			moved = f.head.generation() != f.generation.Load() || v.tail != nil && v.tail.Moved() || f.view.Load() != v
-		})
+		osfs.Guard(func() { moved = f.behind(v) || f.view.Load() != v })
 		v.releaseSoon()
 	}
 	return moved
@@ -153,10 +163,9 @@ func segmentsOf(layers []*layer) map[uint64]*segment {
 	return segments
 }
 
-// readJournals indexes what other processes, or earlier ones, have appended.
 func (f *filter) readJournals() error {
 	for i, p := range f.pendings {
-		if err := p.journal.Follow(func(words []uint64) error { return f.indexWords(p, words) }); err != nil {
+		if err := f.readJournal(p); err != nil {
 			f.generation.Store(0)
 			f.pendings = f.pendings[:i:i] // half read, so not to be kept
 			return err

@@ -83,16 +83,16 @@ func (f *filter) writable() error {
 	return f.store.writable()
 }
 
+func (f *filter) hasCredit(n int) bool {
+	return f.credit >= n && f.store.stopped.Load() == nil && (f.epochSpan == 0 || f.active.epoch == f.epoch())
+}
+
 // room makes sure that the active journal and its table take n more changes.
 // It may let go of f.mu meanwhile.
 func (f *filter) room(n int) error {
-	if f.credit >= n && f.store.stopped.Load() == nil && (f.epochSpan == 0 || f.active.epoch == f.epoch()) {
+	if f.hasCredit(n) {
 		return nil
 	}
-	return f.makeRoom(n)
-}
-
-func (f *filter) makeRoom(n int) error {
 	f.credit = 0
 	for {
 		if err := cmp.Or(f.writable(), f.indexLag(), f.takeFailure()); err != nil {
@@ -180,25 +180,6 @@ func (f *filter) findRoom(n int) (wait func() error, err error) {
 	f.counted = f.settings.Fixed || f.held()+uint64(f.credit) > f.limit
 	return nil, nil
 }
-
-// indexLag shows lookups the single adds that only the journal has.
-func (f *filter) indexLag() error {
-	if f.lag.Load()&1 == 0 {
-		return nil
-	}
-	p := f.active
-	from := p.indexed
-	err := p.journal.Prefix().Read(func(words []uint64) error { return f.indexWords(p, words[from:]) })
-	if err != nil {
-		// Acknowledged keys are lost, so nothing may be answered any more.
-		f.cancel(err)
-		f.vacate().release()
-	}
-	f.caughtUp()
-	return err
-}
-
-func (f *filter) caughtUp() { f.lag.Add(f.lag.Load() & 1) }
 
 func (f *filter) startJournal() error {
 	d := f.store.folder

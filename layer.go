@@ -28,7 +28,7 @@ type layout struct {
 func layoutOf(r record.Layer) layout { return layout{r.Epoch, r.Bloom, r.Tier} }
 
 func newLayer(of layout, segments []*segment) *layer {
-	l := &layer{layout: of, segments: segments, probe: bloom.Probe{Shape: of.bloom.Shape}}
+	l := &layer{layout: of, segments: segments, probe: bloom.NewProbe(of.bloom.Shape, nil)}
 	for _, s := range segments {
 		if of.bloom.Segments > 0 {
 			l.probe.Spans = append(l.probe.Spans, &s.span)
@@ -104,14 +104,14 @@ func (l *layer) pageOf(s *segment, v uint64) int {
 	if !l.isBloom() {
 		return s.tail.index.Find(v)
 	}
-	_, page := l.probe.Shape.Locate(v)
+	_, page := l.bloom.Locate(v)
 	return min(page, max(s.Pages-1, 0))
 }
 
 // inPage counts a stored value in its page, which is verified. It may fault.
 func (l *layer) inPage(page *[pageSize]byte, v uint64) uint32 {
 	if l.isBloom() {
-		return l.probe.Shape.InPage(page, v)
+		return l.probe.InPage(page, v)
 	}
 	return sorted.Count(page, v)
 }
@@ -120,7 +120,7 @@ func (l *layer) inPage(page *[pageSize]byte, v uint64) uint32 {
 func (l *layer) peek(v uint64) (count uint32, ok bool) {
 	if l.isBloom() {
 		count = l.probe.Has(v)
-		return count, count != bloom.Unready && l.segmentOf(v).whole()
+		return count, count != bloom.Unready
 	}
 	if len(l.segments) == 0 {
 		return 0, true

@@ -8,16 +8,26 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/keyhash"
 )
 
 // Has reports whether key is in the filter. An added key is always found;
 // unless the filter is Exact, so are a few others. With an error the answer
 // means nothing. Has takes no lock and does not wait for merges or syncs.
 func (f *Filter) Has(key []byte) (bool, error) {
-	value, err := f.value(key)
-	if err != nil {
-		return false, err
+	var (
+		count uint32
+		err   error
+	)
+	if !f.raw {
+		count, err = f.count(f.value(key))
+		return count > 0, err
 	}
+	// The commonest case is written out: the fewer instructions a call has, the
+	// more calls the processor overlaps while it waits for memory.
+	value := keyhash.Sum(key)
 	count, ok := f.peek(value)
 	if !ok {
 		count, err = f.countSlowly(value)
@@ -70,36 +80,37 @@ func (f *filter) count(value uint64, err error) (uint32, error) {
 // It only reads, survives any fault, and trusts what it read only if the view
 // is still current afterwards, since a view is replaced before it is freed.
 func (f *filter) peek(value uint64) (count uint32, ok bool) {
-	panicked := true
-	defer func(old bool) {
-		if debug.SetPanicOnFault(old); panicked {
+	old := debug.SetPanicOnFault(true)
+	defer func() {
+		if debug.SetPanicOnFault(old); !ok {
 			_ = recover() // a real fault comes up again, on a pinned view
 		}
-	}(debug.SetPanicOnFault(true))
-	count, ok = f.peekUnguarded(value)
-	panicked = false
-	return count, ok
-}
-
-func (f *filter) peekUnguarded(value uint64) (count uint32, ok bool) {
-	if f.lag.Load()&1 != 0 || f.head != nil && f.head.generation() != f.generation.Load() {
-		return 0, false
-	}
+	}()
 	v := f.view.Load()
-	if v == nil || v.tail != nil && v.tail.Moved() {
+	if v == nil || f.lag.Load()&1 != 0 || f.head != nil && f.behind(v) {
 		return 0, false
 	}
-	oldest := f.oldestEpoch()
-	for _, l := range v.layers {
-		if l.epoch >= oldest {
-			n, ok := l.peek(value)
-			if !ok {
-				return 0, false
+	oldest := int64(0)
+	if v.only != nil {
+		if count = v.only.Has(value); count == bloom.Unready {
+			return 0, false
+		}
+	} else {
+		oldest = f.oldestEpoch()
+		for _, l := range v.layers {
+			if l.epoch >= oldest {
+				n, ready := l.peek(value)
+				if !ready {
+					return 0, false
+				}
+				count = v.join(count, n)
 			}
-			count = v.join(count, n)
 		}
 	}
-	return v.withPending(count, value, oldest), f.view.Load() == v
+	if len(v.tables) > 0 {
+		count = v.withPending(count, value, oldest)
+	}
+	return count, f.view.Load() == v
 }
 
 func (f *filter) countSlowly(value uint64) (uint32, error) {

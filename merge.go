@@ -133,12 +133,14 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 		f.mu.Unlock()
 		return context.Cause(f.ctx)
 	}
-	layers, x, values, net := f.layers, p.index, p.values(), p.net
-	if x != nil {
-		x.hold()
-		defer x.release()
+	layers := f.layers
+	p.hold()
+	if p.index != nil {
+		p.index.hold()
+		defer p.index.release()
 	}
 	f.mu.Unlock()
+	defer p.release()
 
 	b := f.newBuild(ctx)
 	defer b.close()
@@ -150,13 +152,13 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 			report(done, total)
 		}
 	}
-	layers, err := b.applyIndex(layers, x, values)
+	layers, err := b.applyPending(layers, p)
 	if err != nil {
 		return err
 	}
 	return b.commit(layers, []*pending{p}, func(r *record.Filter) {
 		if r.Fixed && f.kind == Bloom {
-			r.Accepted += uint64(net)
+			r.Accepted += uint64(p.net)
 		}
 	})
 }

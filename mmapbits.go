@@ -26,7 +26,7 @@ func (s *segment) mapFile() error {
 			m.Close()
 			return err
 		}
-		s.mapping, s.span.Base, s.last = m, unsafe.Pointer(&m.Data[0]), &m.Data[len(m.Data)-1]
+		s.mapping, s.span.Base, s.span.End = m, unsafe.Pointer(&m.Data[0]), &m.Data[len(m.Data)-1]
 	}
 	s.mapping.WillNeed(s.pageBytes(), maxTailSize)
 	return nil
@@ -81,7 +81,7 @@ func (s *segment) touch(n int) error {
 // whole reports whether a segment with a verified page still has its full
 // length. A cut zeroes the rest of its page without a fault, and zeros would
 // read as "absent". It may fault.
-func (s *segment) whole() bool { return *s.last == magicEnd }
+func (s *segment) whole() bool { return *s.span.End != 0 }
 
 // forget has every page verified again: the kernel may have evicted it, and
 // would read it back from the disk unchecked.

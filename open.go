@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // This file is what Open does with the directory that it finds.
@@ -32,6 +33,9 @@ func (s *Store) openReader() error {
 		return cmp.Or(err, fmt.Errorf("store %s: %w", s.dir, ErrNotFound))
 	}
 	known, headErr := s.catalog.head.read()
+	if err := s.catalog.vet(); err != nil {
+		return err
+	}
 	if err := cmp.Or(s.catalog.read(known, func(*contents) error { return nil }), headErr); err != nil {
 		return err
 	}
@@ -43,7 +47,7 @@ func (s *Store) openWriter() error {
 	if err := files.MakeDir(s.dir); err != nil {
 		return err
 	}
-	err := retry(s.options.LockTimeout, func() (done bool, err error) {
+	err := osfs.Retry(s.options.LockTimeout, func() (done bool, err error) {
 		s.lock, err = files.TryLock(filepath.Join(s.dir, lockName))
 		return s.lock != nil || err != nil, err
 	})
@@ -53,6 +57,9 @@ func (s *Store) openWriter() error {
 	exists, err := s.exists()
 	if err == nil && !exists {
 		err = s.catalog.create(nil)
+	}
+	if err == nil {
+		err = s.catalog.vet()
 	}
 	if err != nil {
 		return err

@@ -19,10 +19,10 @@ type pending struct {
 	file    uint64
 	epoch   int64
 	journal *journal.File
-	index   *index // nil until there is a change
-	indexed int    // words of the journal that index covers
-	net     int64  // adds less removals
-	full    bool   // it was sealed for want of room
+	index   *index       // nil until there is a change
+	indexed journal.Mark // how far index covers the journal
+	net     int64        // adds less removals
+	full    bool         // it was sealed for want of room
 }
 
 // index is a table of the values that a journal changes.
@@ -35,23 +35,26 @@ type index struct {
 }
 
 func (f *filter) newPending(r record.Journal, file *journal.File) *pending {
-	p := &pending{file: r.File, epoch: r.Epoch, journal: file}
+	p := &pending{file: r.File, epoch: r.Epoch, journal: file, indexed: file.End()}
 	p.own(f.store.folder, file.Path(), file.Close)
 	return p
 }
+
+// lag is the number of words that the index lacks, and has room set aside for.
+func (p *pending) lag() int { return p.journal.Len() - p.indexed.Len() }
 
 func (p *pending) room() int {
 	if p.index == nil {
 		return 0
 	}
-	return p.index.Room()
+	return p.index.Room() - p.lag()
 }
 
 func (p *pending) values() int {
 	if p.index == nil {
 		return 0
 	}
-	return p.index.Len()
+	return p.index.Len() + p.lag()
 }
 
 func (p *pending) tableBytes() int64 {
@@ -132,21 +135,69 @@ func (k Kind) replay(path string, words []uint64, use func(values []uint64, by i
 	return flush()
 }
 
-// indexWords brings p's index up to date with the journal's latest words.
-func (f *filter) indexWords(p *pending, words []uint64) error {
-	if len(words) == 0 {
-		return nil
-	}
-	if p.room() < len(words) && f.active != p {
-		mode := f.kind.tableMode()
-		if err := f.growIndex(p, max(mode.Bytes(p.values()+len(words)), 2*p.tableBytes())); err != nil {
-			return err
+// readJournal indexes what other processes, or earlier ones, have appended. It needs f.mu.
+func (f *filter) readJournal(p *pending) error {
+	return p.journal.Follow(func(words []uint64) error {
+		if p.indexed = p.journal.End(); len(words) == 0 {
+			return nil
 		}
-	}
-	p.indexed += len(words)
-	return f.kind.replay(p.journal.Path(), words, func(values []uint64, by int32) error {
-		p.index.Change(values, by)
-		p.net += int64(len(values)) * int64(by)
-		return nil
+		if p.room() < len(words) {
+			if err := f.growIndex(p, max(f.kind.tableMode().Bytes(p.values()+len(words)), 2*p.tableBytes())); err != nil {
+				return err
+			}
+		}
+		return f.kind.replay(p.journal.Path(), words, func(values []uint64, by int32) error {
+			p.index.Change(values, by)
+			p.net += int64(len(values)) * int64(by)
+			return nil
+		})
 	})
 }
+
+// reread passes changes from a journal to use, and then verifies them.
+func (f *filter) reread(p *pending, words journal.Stretch, use func(values []uint64, by int32) error) error {
+	return words.Read(func(words []uint64) error { return f.kind.replay(p.journal.Path(), words, use) })
+}
+
+// indexLag shows lookups the changes that only the journals have. A Bloom filter
+// that this process only writes to needs no table, so it waits for the first
+// lookup. It needs f.mu.
+func (f *filter) indexLag() (err error) {
+	if f.lag.Load()&1 == 0 || !f.watched.Load() {
+		return nil
+	}
+	for _, p := range f.pendings {
+		if p.lag() > 0 && err == nil {
+			err = f.reread(p, p.journal.Since(p.indexed), p.index.change)
+			p.indexed = p.journal.End()
+		}
+	}
+	if err != nil {
+		// Acknowledged keys are lost, so nothing may be answered any more.
+		f.cancel(err)
+		f.vacate().release()
+	}
+	f.caughtUp()
+	return err
+}
+
+func (x *index) change(values []uint64, by int32) error {
+	x.Change(values, by)
+	return nil
+}
+
+// watch is indexLag for those who are about to read the tables.
+func (f *filter) watch() error {
+	if !f.watched.Load() {
+		f.watched.Store(true)
+	}
+	return f.indexLag()
+}
+
+func (f *filter) fallBehind() {
+	if f.lag.Load()&1 == 0 {
+		f.lag.Add(1)
+	}
+}
+
+func (f *filter) caughtUp() { f.lag.Add(f.lag.Load() & 1) }

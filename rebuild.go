@@ -132,7 +132,7 @@ func (l *Loader) replace(ctx context.Context) error {
 	for _, p := range since {
 		added += uint64(p.journal.Len())
 		if f.kind != Exact {
-			if err := f.reread(p, func(values []uint64, by int32) error { return l.changes.collect(ctx, values, by) }); err != nil {
+			if err := b.collectJournal(l.changes, p); err != nil {
 				return err
 			}
 		}
@@ -165,15 +165,6 @@ func (f *filter) dropStager() {
 	f.stager, f.claimed, f.failure = nil, 0, nil
 }
 
-// reread passes the changes of a sealed journal to use, after verifying them again.
-func (f *filter) reread(p *pending, use func(values []uint64, by int32) error) error {
-	prefix := p.journal.Prefix()
-	if err := prefix.Check(); err != nil {
-		return err
-	}
-	return prefix.Read(func(words []uint64) error { return f.kind.replay(p.journal.Path(), words, use) })
-}
-
 func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
 	f := b.filter
 	x, err := f.newIndex(f.kind.tableMode().Bytes(p.journal.Len()), p.epoch, nil)
@@ -181,11 +172,7 @@ func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
 		return nil, err
 	}
 	defer x.free()
-	err = f.reread(p, func(values []uint64, by int32) error {
-		x.Change(values, by)
-		return nil
-	})
-	if err != nil {
+	if err := f.reread(p, p.journal.All(), x.change); err != nil {
 		return nil, err
 	}
 	return b.applyIndex(layers, x, x.Len())

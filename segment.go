@@ -28,8 +28,9 @@ const (
 
 // segment is an immutable file of pages for one range of values.
 type segment struct {
-	span bloom.Span // the pages in memory, and which of them were verified
-	last *byte      // of the mapping; a file that is cut anywhere loses it
+	// The pages in memory, and which of them were verified. Its End is the
+	// file's last byte, which a cut anywhere zeroes or makes fault.
+	span bloom.Span
 
 	record.Segment
 	shared
@@ -48,12 +49,10 @@ type tail struct {
 	sums  []byte
 }
 
-var magicEnd = segmentMagic[len(segmentMagic)-1]
-
 func newSegment(d *folder, filter uint64, r record.Segment) *segment {
 	s := &segment{Segment: r, folder: d}
 	if r.File == 0 {
-		s.span, s.last, s.free = bloom.EmptySpan(), &magicEnd, func() {}
+		s.span, s.free = bloom.EmptySpan(), func() {}
 		s.opened.Store(true)
 		return s
 	}

@@ -19,7 +19,7 @@ import (
 type snapshot struct {
 	*view
 	record   *record.Filter // names exactly these layers and journals
-	journals []journal.Prefix
+	journals []journal.Stretch
 	values   []int // in each table
 	net      int64
 }
@@ -44,7 +44,7 @@ func (f *filter) snapshot() (s *snapshot, err error) {
 func (f *filter) capture() (*snapshot, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	err := f.indexLag()
+	err := f.watch()
 	if f.head != nil {
 		err = f.follow()
 	}
@@ -58,7 +58,7 @@ func (f *filter) capture() (*snapshot, error) {
 	setAccepted(s.record, f.stored)
 	for _, p := range f.pendings {
 		s.record.Journals = append(s.record.Journals, record.Journal{File: p.file, Epoch: p.epoch, Words: p.journal.Len()})
-		if s.journals, s.net = append(s.journals, p.journal.Prefix()), s.net+p.net; p.index != nil {
+		if s.journals, s.net = append(s.journals, p.journal.All()), s.net+p.net; p.index != nil {
 			s.values = append(s.values, p.values())
 		}
 	}
@@ -120,15 +120,7 @@ func (s *snapshot) readSegment(layer, segment int, pages []byte) error {
 }
 
 func (s *snapshot) readJournal(journal, at int, words []uint64) error {
-	if at == 0 {
-		if err := s.journals[journal].Check(); err != nil {
-			return err
-		}
-	}
-	return s.journals[journal].Read(func(all []uint64) error {
-		copy(words, all[at:])
-		return nil
-	})
+	return s.journals[journal].CopyTo(words, at)
 }
 
 // copyIn writes the contents of a record as new files, and returns the record of those.

@@ -19,6 +19,9 @@ func (s *Store) Verify(ctx context.Context) error {
 			records []*record.Filter
 			found   []error
 		)
+		if err := s.catalog.vet(); err != nil {
+			return err
+		}
 		known, headErr := s.catalog.head.read()
 		err := s.catalog.read(known, func(in *contents) error {
 			return in.scan(func(name string, data []byte) {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/journal"
 )
 
@@ -12,6 +13,7 @@ import (
 // moment. Only the newest table changes, by gaining values. A view holds all
 // that it refers to, and the filter holds its current view.
 type view struct {
+	only   *bloom.Probe // of the layer, if there is just one and it is a Bloom layer that never expires
 	layers []*layer
 	tables []*index      // oldest first
 	tail   *journal.File // in a read-only store: where the writer appends
@@ -27,6 +29,9 @@ func (f *filter) publish() {
 	v := &view{layers: f.layers, most: 1, views: &f.store.views}
 	if f.kind == Counting {
 		v.most = math.MaxUint32
+	}
+	if f.kind == Bloom && len(f.layers) == 1 && f.epochSpan == 0 {
+		v.only = &f.layers[0].probe
 	}
 	for _, l := range f.layers {
 		for _, s := range l.segments {

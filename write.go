@@ -109,25 +109,43 @@ func (f *Filter) RemoveBatch(keys [][]byte) error {
 	return f.changeBatch(batch{keys: keys}, remove)
 }
 
-// change is the path of single adds. It leaves the table for later, when the
-// cache misses of many adds can overlap, unless lookups are waiting for it.
+// change is the path of single adds and removals.
 func (f *filter) change(value uint64, by int32) error {
+	if f.mu.TryEnter() {
+		if !f.counted && f.hasCredit(1) {
+			err := f.appendOne(value, by)
+			f.mu.Leave()
+			return err
+		}
+		f.mu.Leave()
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.room(1); err != nil {
 		return err
 	}
-	values := [1]uint64{value}
-	switch {
-	case f.counted:
-		return f.appendNeeded(values[:], by, nil)
-	case f.eager > 0:
-		f.eager--
-		return f.appendAll(values[:], by)
+	if f.counted {
+		return f.appendNeeded([]uint64{value}, by, nil)
 	}
-	err := f.journalOne(value, by)
-	if err == nil && f.lag.Load()&1 == 0 {
-		f.lag.Add(1)
+	return f.appendOne(value, by)
+}
+
+// appendOne leaves the table for later, when the cache misses of many changes
+// can overlap, unless lookups have been waiting for it.
+func (f *filter) appendOne(value uint64, by int32) (err error) {
+	if f.eager > 0 {
+		f.eager--
+		return f.appendAll([]uint64{value}, by)
+	}
+	p := f.active
+	if p.index.addsOnly {
+		err = p.journal.Append(value)
+	} else {
+		err = p.journal.Append(runHeader(1, by), value)
+	}
+	if err == nil {
+		f.credit, p.net = f.credit-1, p.net+int64(by)
+		f.fallBehind()
 	}
 	return err
 }
@@ -172,45 +190,39 @@ func (f *filter) withRoom(values []uint64, write func(values []uint64) error) er
 	return nil
 }
 
-func (f *filter) journalOne(value uint64, by int32) error {
-	f.credit--
-	if f.kind.hasRuns() {
-		return f.active.journal.Append(runHeader(1, by), value)
-	}
-	return f.active.journal.Append(value)
-}
-
 // appendAll journals values and then shows them to lookups.
 func (f *filter) appendAll(values []uint64, by int32) error {
 	err := f.indexLag()
 	p := f.active
 	switch {
 	case err != nil:
+	case p.index.addsOnly:
+		err = p.journal.Append(values...)
 	case len(values) == 1:
-		err = f.journalOne(values[0], by)
-	case f.kind.hasRuns():
+		err = p.journal.Append(runHeader(1, by), values[0])
+	default:
 		w := workspaces.Get().(*workspace)
 		w.rest = append(append(w.rest[:0], runHeader(len(values), by)), values...)
-		f.credit -= len(values)
 		err = p.journal.Append(w.rest...)
 		workspaces.Put(w)
-	default:
-		f.credit -= len(values)
-		err = p.journal.Append(values...)
 	}
 	if err != nil {
 		return err
 	}
+	f.credit, p.net = f.credit-len(values), p.net+int64(len(values))*int64(by)
+	if !f.watched.Load() {
+		f.fallBehind()
+		return nil
+	}
 	p.index.Change(values, by)
-	p.indexed = p.journal.Len()
-	p.net += int64(len(values)) * int64(by)
+	p.indexed = p.journal.End()
 	return nil
 }
 
 // appendNeeded looks each value up, and writes only the changes that have an
 // effect. It tells report, if any, whether the value came or went.
 func (f *filter) appendNeeded(values []uint64, by int32, report func(changed bool)) error {
-	if err := f.indexLag(); err != nil {
+	if err := f.watch(); err != nil {
 		return err
 	}
 	if len(values) == 1 {

@@ -7,6 +7,7 @@ package bloom
 
 import (
 	"math/bits"
+	"slices"
 	"unsafe"
 )
 
@@ -67,8 +68,20 @@ type Pattern uint64
 
 // Line returns the byte offset, within its page, of v's n-th line, and v's bits there.
 func (s Shape) Line(v uint64, n int) (offset int, pattern Pattern) {
-	w := v * factors[n&(MaxLines-1)]
-	return int((uint64(n)<<6|w>>58)>>(bits.TrailingZeros(uint(s.Lines))&63)) * LineSize, Pattern(w)
+	return s.group(n).line(v)
+}
+
+// group is the part of a page that holds the n-th line of its values. The kernels know its layout.
+type group struct{ factor, shift, offset uint64 }
+
+func (s Shape) group(n int) group {
+	log := uint64(bits.TrailingZeros(uint(s.Lines)))
+	return group{factor: factors[n], shift: 58 + log, offset: uint64(n) * PageSize >> log}
+}
+
+func (g group) line(v uint64) (offset int, pattern Pattern) {
+	w := v * g.factor
+	return int(g.offset + w>>(g.shift&63)*LineSize), Pattern(w)
 }
 
 // Bit returns the position of the pattern's bit in a word of the line.
@@ -93,8 +106,13 @@ func (p Pattern) set(line *Line) {
 
 // Add sets the bits of values in the pages of the segment that they all belong to.
 func (s Shape) Add(segment []byte, values []uint64) {
-	span := Span{Base: unsafe.Pointer(&segment[:s.Pages*PageSize][0]), Pages: uint64(s.Pages)}
-	add(s, &span, values)
+	base := unsafe.Pointer(&segment[:s.Pages*PageSize][0])
+	for run := range slices.Chunk(values, maxRun) {
+		for n := range s.Lines {
+			g := s.group(n)
+			setLines(base, &s, &g, run)
+		}
+	}
 }
 
 // Or adds all values of src to dst, which has the same shape.

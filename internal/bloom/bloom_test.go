@@ -30,17 +30,18 @@ func build(shape Shape, values []uint64) (*Probe, []byte) {
 		i, _ := shape.Locate(v)
 		parts[i] = append(parts[i], v)
 	}
-	p := &Probe{Shape: shape}
+	var spans []*Span
 	for i, part := range parts {
 		pages := data[i*shape.Pages*PageSize:]
 		shape.Add(pages, part)
-		span := &Span{Base: unsafe.Pointer(&pages[0]), Pages: uint64(shape.Pages), Ready: make([]atomic.Uint32, shape.Pages/32+1)}
+		span := &Span{Base: unsafe.Pointer(&pages[0]), Pages: uint64(shape.Pages), Ready: make([]atomic.Uint32, shape.Pages/32+1), End: &one}
 		for w := range span.Ready {
 			span.Ready[w].Store(math.MaxUint32)
 		}
-		p.Spans = append(p.Spans, span)
+		spans = append(spans, span)
 	}
-	return p, data
+	p := NewProbe(shape, spans)
+	return &p, data
 }
 
 func eachKernel(f func()) {
@@ -100,6 +101,9 @@ func TestKernelsFollowTheLayout(t *testing.T) {
 					if p.Has(v) != wantAnswers[i] {
 						t.Fatalf("%s, %d lines: wrong answer for %#x", Kernel(), lines, v)
 					}
+				}
+				if p.Spans[0].End = new(byte); p.Has(0) != Unready {
+					t.Fatalf("%s: answers from a span that lost its end", Kernel())
 				}
 			})
 		}

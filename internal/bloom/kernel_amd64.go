@@ -2,11 +2,15 @@
 
 package bloom
 
-import "golang.org/x/sys/cpu"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 var kernels = func() []kernel {
 	switch x := &cpu.X86; {
-	case !x.HasAVX2 || !x.HasBMI1 || !x.HasBMI2:
+	case !x.HasAVX2 || !x.HasBMI2:
 		return []kernel{plain}
 	case !x.HasAVX512F:
 		return []kernel{plain, avx2}
@@ -14,37 +18,46 @@ var kernels = func() []kernel {
 	return []kernel{plain, avx2, avx512}
 }()
 
-func has(p *Probe, v uint64) uint32 { return hasPlain(p, v) }
+// Has answers for one value.
+func (p *Probe) Has(v uint64) uint32 { return has(p, v) }
 
-func hasBatch(p *Probe, values []uint64, answers []uint32) uint32 {
+// has chooses the kernel itself, so that Has is inlined: every instruction
+// saved lets the processor overlap more of successive calls.
+//
+//go:noescape
+func has(p *Probe, v uint64) uint32
+
+var _ = hasPlain // has jumps to it
+
+func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	switch active {
 	case avx512:
-		return hasBatchAVX512(p, values, answers)
+		return testLinesAVX512(spans, g, values, answers, first)
 	case avx2:
-		return hasBatchAVX2(p, values, answers)
+		return testLinesAVX2(spans, g, values, answers, first)
 	}
-	return hasBatchPlain(p, values, answers)
+	return testLinesPlain(spans, g, values, answers, first)
 }
 
-func add(shape Shape, span *Span, values []uint64) {
+func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
 	switch active {
 	case avx512:
-		addAVX512(&shape, span, values)
+		setLinesAVX512(base, shape, g, values)
 	case avx2:
-		addAVX2(&shape, span, values)
+		setLinesAVX2(base, shape, g, values)
 	default:
-		addPlain(shape, span, values)
+		setLinesPlain(base, shape, g, values)
 	}
 }
 
 //go:noescape
-func hasBatchAVX512(p *Probe, values []uint64, answers []uint32) uint32
+func testLinesAVX512(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
-func hasBatchAVX2(p *Probe, values []uint64, answers []uint32) uint32
+func testLinesAVX2(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
-func addAVX512(shape *Shape, span *Span, values []uint64)
+func setLinesAVX512(base unsafe.Pointer, shape *Shape, in *group, values []uint64)
 
 //go:noescape
-func addAVX2(shape *Shape, span *Span, values []uint64)
+func setLinesAVX2(base unsafe.Pointer, shape *Shape, in *group, values []uint64)

@@ -3,10 +3,6 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// Each kernel walks the values with two cursors: one prefetches, and the other
-// works on the lines that were asked for AHEAD lines earlier.
-#define AHEAD 48
-
 DATA fields<>+0(SB)/8, $10
 DATA fields<>+8(SB)/8, $16
 DATA fields<>+16(SB)/8, $22
@@ -15,253 +11,283 @@ DATA fields<>+32(SB)/8, $34
 DATA fields<>+40(SB)/8, $40
 DATA fields<>+48(SB)/8, $46
 DATA fields<>+56(SB)/8, $52
-GLOBL fields<>(SB), RODATA|NOPTR, $64
+DATA fields<>+64(SB)/8, $1
+DATA fields<>+72(SB)/8, $63
+GLOBL fields<>(SB), RODATA|NOPTR, $80
 
-// Registers, in all kernels:
-//	SI  values         R8   their number    R9   the working cursor, from -lead
-//	R10 segments       R11  spans or span   R12  58 + log2(lines)
-//	R13 bytes a group  R14  lead            R15  the next factor
-//	CX  a value        BX   a group of its page
+// The vector work, on a pattern and the line at (BX). TEST leaves the zero flag
+// set if the line has all the bits. AVX-512 keeps to the upper sixteen
+// registers, which need no VZEROUPPER.
 
-// SETUP expects the number of lines in AX.
-#define SETUP \
-	TZCNTQ AX, AX;           \
-	LEAQ   58(AX), R12;      \
-	MOVQ   $const_PageSize, R13; \
-	SHRXQ  AX, R13, R13;     \
-	MOVQ   $AHEAD, R14;      \
-	SHRXQ  AX, R14, R14;     \
-	CMPQ   R14, R8;          \
-	CMOVQGT R8, R14;         \
-	MOVQ   R14, R9;          \
-	NEGQ   R9
-
-// Both leave the page number in BX and the span in AX.
-#define FIND_SPAN \
-	MOVQ  CX, DX;            \
-	MULXQ R10, DX, AX;       \
-	MOVQ  (R11)(AX*8), AX;   \
-	MULXQ Span_Pages(AX), DX, BX
-
-#define OWN_SPAN \
-	MOVQ  CX, DX;            \
-	IMULQ R10, DX;           \
-	MOVQ  R11, AX;           \
-	MULXQ Span_Pages(AX), DX, BX
-
-#define FIRST_GROUP \
-	SHLQ $12, BX;            \
-	ADDQ Span_Base(AX), BX;  \
-	LEAQ ·factors(SB), R15
-
-// LINE leaves the pattern in DX and the line at (BX)(AX*1).
-#define LINE \
-	MOVQ  (R15), DX;         \
-	IMULQ CX, DX;            \
-	SHRXQ R12, DX, AX;       \
-	SHLQ  $6, AX
-
-// NEXT_GROUP clears the zero flag until the page ends.
-#define NEXT_GROUP \
-	ADDQ  R13, BX;           \
-	ADDQ  $8, R15;           \
-	CMPQ  R15, end-8(SP)
-
-#define PREFETCH(span) \
-	LEAQ (R9)(R14*1), AX;    \
-	CMPQ AX, R8;             \
-	JGE  work;               \
-	MOVQ (SI)(AX*8), CX;     \
-	span;                    \
-	FIRST_GROUP;             \
-fetch:                       \
-	LINE;                    \
-	PREFETCHT0 (BX)(AX*1);   \
-	NEXT_GROUP;              \
-	JNE  fetch;              \
-	TESTQ R9, R9;            \
-	JS   step
-
-// END_OF_FACTORS expects the number of lines in AX.
-#define END_OF_FACTORS \
-	LEAQ ·factors(SB), DX;   \
-	LEAQ (DX)(AX*8), DX;     \
-	MOVQ DX, end-8(SP)
-
-#define HAS_BATCH(begin, test, verdict) \
-	MOVQ  Probe_Spans(AX), R11;              \
-	MOVQ  (Probe_Spans+8)(AX), R10;          \
-	MOVQ  (Probe_Shape+Shape_Lines)(AX), AX; \
-	END_OF_FACTORS;                          \
-	SETUP;                                   \
-	MOVL  $0, all-16(SP);                    \
-	JMP   more;                              \
-next:                                        \
-	PREFETCH(FIND_SPAN);                     \
-work:                                        \
-	MOVQ  (SI)(R9*8), CX;                    \
-	FIND_SPAN;                               \
-	MOVQ  Span_Ready(AX), DX;                \
-	MOVQ  BX, R15;                           \
-	SHRQ  $5, R15;                           \
-	MOVL  (DX)(R15*4), DX;                   \
-	BTL   BX, DX;                            \
-	JCC   unready;                           \
-	FIRST_GROUP;                             \
-	begin;                                   \
-probe:                                       \
-	LINE;                                    \
-	test;                                    \
-	NEXT_GROUP;                              \
-	JNE   probe;                             \
-	XORL  AX, AX;                            \
-	verdict;                                 \
-	MOVL  AX, (DI)(R9*4);                    \
-step:                                        \
-	INCQ  R9;                                \
-more:                                        \
-	CMPQ  R9, R8;                            \
-	JLT   next;                              \
-	JMP   done;                              \
-unready:                                     \
-	MOVL  $const_Unready, (DI)(R9*4);        \
-	MOVL  $const_Unready, all-16(SP);        \
-	JMP   step;                              \
-done:                                        \
-	MOVL  all-16(SP), AX;                    \
-	VZEROUPPER
-
-#define ADD(set) \
-	MOVQ  Shape_Segments(AX), R10; \
-	MOVQ  Shape_Lines(AX), AX;     \
-	END_OF_FACTORS;                \
-	SETUP;                         \
-	JMP   more;                    \
-next:                              \
-	PREFETCH(OWN_SPAN);            \
-work:                              \
-	MOVQ  (SI)(R9*8), CX;          \
-	OWN_SPAN;                      \
-	FIRST_GROUP;                   \
-line:                              \
-	LINE;                          \
-	set;                           \
-	NEXT_GROUP;                    \
-	JNE   line;                    \
-step:                              \
-	INCQ  R9;                      \
-more:                              \
-	CMPQ  R9, R8;                  \
-	JLT   next;                    \
-	VZEROUPPER
-
-// AVX-512: Z0 holds the fields, Z1 ones, Z2 the bits of a line, Z3 those missing.
 #define CONSTANTS_512 \
-	VMOVDQU64    fields<>(SB), Z0; \
-	MOVQ         $1, DX;           \
-	VPBROADCASTQ DX, Z1
+	VMOVDQU64    fields<>(SB), Z16; \
+	VPBROADCASTQ fields<>+64(SB), Z17
 
-#define BITS_512 \
-	VPBROADCASTQ DX, Z2;     \
-	VPSRLVQ      Z0, Z2, Z2; \
-	VPROLVQ      Z2, Z1, Z2
+#define BITS_512(pattern) \
+	VPBROADCASTQ pattern, Z18;  \
+	VPSRLVQ      Z16, Z18, Z18; \
+	VPROLVQ      Z18, Z17, Z18
 
-#define BEGIN_512 VPXORQ Z3, Z3, Z3
+#define TEST_512(pattern) \
+	BITS_512(pattern);       \
+	VPTESTNMQ (BX), Z18, K1; \
+	KORTESTW  K1, K1
 
-// 0xF4 is Z3 | Z2 &^ line.
-#define TEST_512 \
-	BITS_512; \
-	VPTERNLOGQ $0xF4, (BX)(AX*1), Z2, Z3
+#define SET_512(pattern) \
+	BITS_512(pattern);        \
+	VPORQ     (BX), Z18, Z18; \
+	VMOVDQU64 Z18, (BX)
 
-#define VERDICT_512 \
-	VPTESTMQ Z3, Z3, K1; \
-	KORTESTW K1, K1;     \
-	SETEQ    AX
-
-#define SET_512 \
-	BITS_512;                     \
-	VPORQ     (BX)(AX*1), Z2, Z2; \
-	VMOVDQU64 Z2, (BX)(AX*1)
-
-// AVX2: Y0 and Y4 hold the fields, Y1 ones, Y5 63s, Y2 and Y6 the bits of a
-// line, Y3 those missing.
 #define CONSTANTS_256 \
-	VMOVDQU  fields<>(SB), Y0;    \
-	VMOVDQU  fields<>+32(SB), Y4; \
-	VPCMPEQQ Y5, Y5, Y5;          \
-	VPSRLQ   $63, Y5, Y1;         \
-	VPSRLQ   $58, Y5, Y5
+	VMOVDQU      fields<>(SB), Y0;    \
+	VMOVDQU      fields<>+32(SB), Y4; \
+	VPBROADCASTQ fields<>+64(SB), Y1; \
+	VPBROADCASTQ fields<>+72(SB), Y5
 
-#define BITS_256 \
-	VMOVQ        DX, X6;     \
-	VPBROADCASTQ X6, Y6;     \
-	VPSRLVQ      Y0, Y6, Y2; \
-	VPSRLVQ      Y4, Y6, Y6; \
-	VPAND        Y5, Y2, Y2; \
-	VPAND        Y5, Y6, Y6; \
-	VPSLLVQ      Y2, Y1, Y2; \
+#define BITS_256(pattern) \
+	VPBROADCASTQ pattern, Y6; \
+	VPSRLVQ      Y0, Y6, Y2;  \
+	VPSRLVQ      Y4, Y6, Y6;  \
+	VPAND        Y5, Y2, Y2;  \
+	VPAND        Y5, Y6, Y6;  \
+	VPSLLVQ      Y2, Y1, Y2;  \
 	VPSLLVQ      Y6, Y1, Y6
 
-#define BEGIN_256 VPXOR Y3, Y3, Y3
+#define TEST_256(pattern) \
+	BITS_256(pattern);  \
+	VMOVDQU (BX), Y7;   \
+	VMOVDQU 32(BX), Y8; \
+	VPANDN  Y2, Y7, Y2; \
+	VPANDN  Y6, Y8, Y6; \
+	VPOR    Y2, Y6, Y2; \
+	VPTEST  Y2, Y2
 
-#define TEST_256 \
-	BITS_256;                 \
-	VMOVDQU (BX)(AX*1), Y7;   \
-	VMOVDQU 32(BX)(AX*1), Y8; \
-	VPANDN  Y2, Y7, Y2;       \
-	VPANDN  Y6, Y8, Y6;       \
-	VPOR    Y2, Y6, Y2;       \
-	VPOR    Y2, Y3, Y3
+#define SET_256(pattern) \
+	BITS_256(pattern);      \
+	VPOR    (BX), Y2, Y2;   \
+	VPOR    32(BX), Y6, Y6; \
+	VMOVDQU Y2, (BX);       \
+	VMOVDQU Y6, 32(BX)
 
-#define VERDICT_256 \
-	VPTEST Y3, Y3; \
-	SETEQ  AX
+// FIND takes a value in DX, the spans in R11 and their number in R10. It leaves
+// the span in AX and the page's address in BX, or jumps if the page is not ready.
+#define FIND(unready) \
+	MULXQ R10, DX, AX;           \
+	MOVQ  (R11)(AX*8), AX;       \
+	MULXQ Span_Pages(AX), DX, BX; \
+	MOVQ  Span_Ready(AX), DX;    \
+	RORXL $5, BX, R15;           \
+	MOVWLZX R15, R15;            \
+	MOVL  (DX)(R15*4), DX;       \
+	BTL   BX, DX;                \
+	JCC   unready;               \
+	SHLQ  $12, BX;               \
+	ADDQ  Span_Base(AX), BX
 
-#define SET_256 \
-	BITS_256;                     \
-	VPOR    (BX)(AX*1), Y2, Y2;   \
-	VPOR    32(BX)(AX*1), Y6, Y6; \
-	VMOVDQU Y2, (BX)(AX*1);       \
-	VMOVDQU Y6, 32(BX)(AX*1)
+// LINE turns the value in CX into its pattern, and the page in BX into its line, for the group at R12.
+#define LINE \
+	IMULQ group_factor(R12), CX; \
+	MOVQ  group_shift(R12), DX;  \
+	SHRXQ DX, CX, DX;            \
+	SHLQ  $6, DX;                \
+	ADDQ  group_offset(R12), BX; \
+	ADDQ  DX, BX
 
-// func hasBatchAVX512(p *Probe, values []uint64, answers []uint32) uint32
-TEXT ·hasBatchAVX512(SB), NOSPLIT, $16-60
-	MOVQ p+0(FP), AX
-	MOVQ values_base+8(FP), SI
-	MOVQ values_len+16(FP), R8
-	MOVQ answers_base+32(FP), DI
+// HAS leaves the answer in R9.
+#define HAS(test, again) \
+	MOVQ  Probe_Spans(SI), R11;     \
+	MOVQ  (Probe_Spans+8)(SI), R10; \
+	MOVQ  DI, DX;                   \
+	FIND(unready);                  \
+	MOVQ  Probe_groups(SI), R12;    \
+	MOVQ  (Probe_groups+8)(SI), R8; \
+	MOVQ  BX, R13;                  \
+	MOVL  $const_Present, R9;       \
+again:                              \
+	MOVQ  DI, CX;                   \
+	MOVQ  R13, BX;                  \
+	LINE;                           \
+	test;                           \
+	SETEQ DX;                       \
+	ANDL  DX, R9;                   \
+	ADDQ  $group__size, R12;        \
+	DECQ  R8;                       \
+	JNZ   again;                    \
+	MOVQ  Span_End(AX), AX;         \
+	CMPB  (AX), $0;                 \
+	JEQ   unready
+
+#define ONE_512 TEST_512(CX)
+#define ONE_256 VMOVQ CX, X6; TEST_256(X6)
+
+// The batch kernels find and prefetch the line of each value AHEAD steps before
+// they work on it. A ring on the stack keeps the line and the pattern meanwhile.
+// SI has the values, R8 their number, R9 the step and R13 its place in the ring.
+#define AHEAD 128
+#define RING_LINE    0(SP)(R13*8)
+#define RING_PATTERN 1024(SP)(R13*8)
+
+#define QUEUE \
+	MOVQ       BX, RING_LINE;    \
+	MOVQ       CX, RING_PATTERN; \
+	PREFETCHT0 (BX)
+
+#define PIPELINE(work, locate) \
+	XORL R9, R9;           \
+	JMP  more;             \
+step:                      \
+	MOVQ R9, R13;          \
+	ANDQ $(AHEAD-1), R13;  \
+	CMPQ R9, $AHEAD;       \
+	JLT  ahead;            \
+	MOVQ RING_LINE, BX;    \
+	work;                  \
+ahead:                     \
+	MOVQ (SI)(R9*8), CX;   \
+	MOVQ CX, DX;           \
+	locate;                \
+queue:                     \
+	QUEUE;                 \
+	INCQ R9;               \
+more:                      \
+	CMPQ R9, R8;           \
+	JLT  step;             \
+	ADDQ $AHEAD, R8;       \
+	MOVQ $AHEAD, AX;       \
+	CMPQ R9, AX;           \
+	CMOVQLT AX, R9;        \
+	JMP  left;             \
+drain:                     \
+	MOVQ R9, R13;          \
+	ANDQ $(AHEAD-1), R13;  \
+	MOVQ RING_LINE, BX;    \
+	work;                  \
+	INCQ R9;               \
+left:                      \
+	CMPQ R9, R8;           \
+	JLT  drain
+
+// A value that is already decided gets a line of zeros. DI has the answers, and
+// R14 is Present in the first pass, which has none to read, and else 0.
+#define LOCATE_TEST \
+	FIND(unready);             \
+	LINE;                      \
+	MOVL    (DI)(R9*4), AX;    \
+	TESTL   R14, R14;          \
+	CMOVLNE R14, AX;           \
+	MOVL    AX, (DI)(R9*4);    \
+	CMPL    AX, $const_Present; \
+	CMOVQNE 2048(SP), BX
+
+#define VERDICT \
+	SETEQ AX;                  \
+	ORL   $const_Unready, AX;  \
+	ANDB  AX, (-4*AHEAD)(DI)(R9*4)
+
+#define WORK_TEST_512 TEST_512(RING_PATTERN); VERDICT
+#define WORK_TEST_256 TEST_256(RING_PATTERN); VERDICT
+
+#define TEST_LINES(work) \
+	LEAQ ·zeroPage(SB), AX;           \
+	MOVQ AX, 2048(SP);                \
+	MOVL $0, 2056(SP);                \
+	PIPELINE(work, LOCATE_TEST);      \
+	JMP  done;                        \
+unready:                              \
+	MOVL $const_Unready, (DI)(R9*4);  \
+	MOVL $const_Unready, 2056(SP);    \
+	MOVQ 2048(SP), BX;                \
+	JMP  queue;                       \
+done:                                 \
+	MOVL 2056(SP), AX
+
+// R11 has the segment's address, and R10 its shape.
+#define LOCATE_SET \
+	IMULQ Shape_Segments(R10), DX;   \
+	MULXQ Shape_Pages(R10), DX, BX;  \
+	SHLQ  $12, BX;                   \
+	ADDQ  R11, BX;                   \
+	LINE
+
+#define WORK_SET_512 SET_512(RING_PATTERN)
+#define WORK_SET_256 SET_256(RING_PATTERN)
+
+// func has(p *Probe, v uint64) uint32
+TEXT ·has(SB), NOSPLIT, $0-20
+	MOVQ p+0(FP), SI
+	MOVQ v+8(FP), DI
+	CMPB ·active(SB), $const_avx512
+	JNE  narrow
 	CONSTANTS_512
-	HAS_BATCH(BEGIN_512, TEST_512, VERDICT_512)
-	MOVL AX, ret+56(FP)
+	HAS(ONE_512, again512)
+	MOVL R9, ret+16(FP)
 	RET
 
-// func hasBatchAVX2(p *Probe, values []uint64, answers []uint32) uint32
-TEXT ·hasBatchAVX2(SB), NOSPLIT, $16-60
-	MOVQ p+0(FP), AX
-	MOVQ values_base+8(FP), SI
-	MOVQ values_len+16(FP), R8
-	MOVQ answers_base+32(FP), DI
+narrow:
+	CMPB ·active(SB), $const_avx2
+	JNE  plain
 	CONSTANTS_256
-	HAS_BATCH(BEGIN_256, TEST_256, VERDICT_256)
-	MOVL AX, ret+56(FP)
+	HAS(ONE_256, again256)
+	VZEROUPPER
+	MOVL R9, ret+16(FP)
 	RET
 
-// func addAVX512(shape *Shape, span *Span, values []uint64)
-TEXT ·addAVX512(SB), NOSPLIT, $8-40
-	MOVQ shape+0(FP), AX
-	MOVQ span+8(FP), R11
-	MOVQ values_base+16(FP), SI
-	MOVQ values_len+24(FP), R8
+unready:
+	VZEROUPPER
+	MOVL $const_Unready, ret+16(FP)
+	RET
+
+plain:
+	JMP ·hasPlain(SB)
+
+// func testLinesAVX512(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+TEXT ·testLinesAVX512(SB), 0, $2064-92
+	MOVQ    spans_base+0(FP), R11
+	MOVQ    spans_len+8(FP), R10
+	MOVQ    in+24(FP), R12
+	MOVQ    values_base+32(FP), SI
+	MOVQ    values_len+40(FP), R8
+	MOVQ    answers_base+56(FP), DI
+	MOVBLZX first+80(FP), R14
 	CONSTANTS_512
-	ADD(SET_512)
+	TEST_LINES(WORK_TEST_512)
+	MOVL    AX, ret+88(FP)
 	RET
 
-// func addAVX2(shape *Shape, span *Span, values []uint64)
-TEXT ·addAVX2(SB), NOSPLIT, $8-40
-	MOVQ shape+0(FP), AX
-	MOVQ span+8(FP), R11
-	MOVQ values_base+16(FP), SI
-	MOVQ values_len+24(FP), R8
+// func testLinesAVX2(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+TEXT ·testLinesAVX2(SB), 0, $2064-92
+	MOVQ    spans_base+0(FP), R11
+	MOVQ    spans_len+8(FP), R10
+	MOVQ    in+24(FP), R12
+	MOVQ    values_base+32(FP), SI
+	MOVQ    values_len+40(FP), R8
+	MOVQ    answers_base+56(FP), DI
+	MOVBLZX first+80(FP), R14
 	CONSTANTS_256
-	ADD(SET_256)
+	TEST_LINES(WORK_TEST_256)
+	MOVL    AX, ret+88(FP)
+	VZEROUPPER
+	RET
+
+// func setLinesAVX512(base unsafe.Pointer, shape *Shape, in *group, values []uint64)
+TEXT ·setLinesAVX512(SB), 0, $2048-48
+	MOVQ base+0(FP), R11
+	MOVQ shape+8(FP), R10
+	MOVQ in+16(FP), R12
+	MOVQ values_base+24(FP), SI
+	MOVQ values_len+32(FP), R8
+	CONSTANTS_512
+	PIPELINE(WORK_SET_512, LOCATE_SET)
+	RET
+
+// func setLinesAVX2(base unsafe.Pointer, shape *Shape, in *group, values []uint64)
+TEXT ·setLinesAVX2(SB), 0, $2048-48
+	MOVQ base+0(FP), R11
+	MOVQ shape+8(FP), R10
+	MOVQ in+16(FP), R12
+	MOVQ values_base+24(FP), SI
+	MOVQ values_len+32(FP), R8
+	CONSTANTS_256
+	PIPELINE(WORK_SET_256, LOCATE_SET)
+	VZEROUPPER
 	RET

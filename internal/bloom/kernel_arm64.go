@@ -2,28 +2,31 @@
 
 package bloom
 
+import "unsafe"
+
 // Every arm64 processor has NEON.
 var kernels = []kernel{plain, neon}
 
-func has(p *Probe, v uint64) uint32 { return hasPlain(p, v) }
+// Has answers for one value.
+func (p *Probe) Has(v uint64) uint32 { return hasPlain(p, v) }
 
-func hasBatch(p *Probe, values []uint64, answers []uint32) uint32 {
+func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	if active == neon {
-		return hasBatchNEON(p, values, answers)
+		return testLinesNEON(spans, g, values, answers, first)
 	}
-	return hasBatchPlain(p, values, answers)
+	return testLinesPlain(spans, g, values, answers, first)
 }
 
-func add(shape Shape, span *Span, values []uint64) {
+func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
 	if active == neon {
-		addNEON(&shape, span, values)
+		setLinesNEON(base, shape, g, values)
 		return
 	}
-	addPlain(shape, span, values)
+	setLinesPlain(base, shape, g, values)
 }
 
 //go:noescape
-func hasBatchNEON(p *Probe, values []uint64, answers []uint32) uint32
+func testLinesNEON(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
-func addNEON(shape *Shape, span *Span, values []uint64)
+func setLinesNEON(base unsafe.Pointer, shape *Shape, in *group, values []uint64)

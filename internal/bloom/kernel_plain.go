@@ -2,12 +2,17 @@
 
 package bloom
 
+import "unsafe"
+
 var kernels = []kernel{plain}
 
-func has(p *Probe, v uint64) uint32 { return hasPlain(p, v) }
+// Has answers for one value.
+func (p *Probe) Has(v uint64) uint32 { return hasPlain(p, v) }
 
-func hasBatch(p *Probe, values []uint64, answers []uint32) uint32 {
-	return hasBatchPlain(p, values, answers)
+func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
+	return testLinesPlain(spans, g, values, answers, first)
 }
 
-func add(shape Shape, span *Span, values []uint64) { addPlain(shape, span, values) }
+func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
+	setLinesPlain(base, shape, g, values)
+}

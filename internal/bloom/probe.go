@@ -12,21 +12,26 @@ import (
 const (
 	Absent  = 0
 	Present = 1
-	Unready = 2 // the value's page may not be read yet
+	Unready = 2 // the value's page may not be read
 )
 
 // Span is where a segment's pages are in memory. The kernels know its layout.
+// Base and End are set before the first bit of Ready is.
 type Span struct {
-	Base  unsafe.Pointer  // set before the first bit of Ready is
+	Base  unsafe.Pointer
 	Pages uint64          // 0 sends every value to page 0
+	End   *byte           // not 0 for as long as the pages are all there
 	Ready []atomic.Uint32 // a bit for each page that may be read
 }
 
-var zeroPage [PageSize / 8]uint64
+var (
+	zeroPage [PageSize / 8]uint64
+	one      byte = 1
+)
 
 // EmptySpan returns the span of a segment without values.
 func EmptySpan() Span {
-	s := Span{Base: unsafe.Pointer(&zeroPage), Ready: make([]atomic.Uint32, 1)}
+	s := Span{Base: unsafe.Pointer(&zeroPage), End: &one, Ready: make([]atomic.Uint32, 1)}
 	s.Ready[0].Store(1)
 	return s
 }
@@ -36,98 +41,112 @@ func (s *Span) IsReady(page uint64) bool { return s.Ready[page/32].Load()>>(page
 
 // Probe looks values up in a layer.
 type Probe struct {
-	Spans []*Span // one for each segment
-	Shape Shape
+	Spans  []*Span // one for each segment
+	groups []group
 }
 
-// Has answers for one value.
-func (p *Probe) Has(v uint64) uint32 { return has(p, v) }
+// NewProbe returns the probe of a layer.
+func NewProbe(shape Shape, spans []*Span) Probe {
+	p := Probe{Spans: spans, groups: make([]group, shape.Lines)}
+	for n := range p.groups {
+		p.groups[n] = shape.group(n)
+	}
+	return p
+}
 
-// HasBatch sets answers[i] for values[i], and reports whether all pages were ready.
+// maxRun bounds a call into assembly, which the scheduler cannot interrupt,
+// and keeps a run's pages in the TLB from one group to the next.
+const maxRun = 2048
+
+// HasBatch sets answers[i] for values[i], and reports whether all pages were
+// ready. It leaves the spans' ends to the caller. A value's later lines are
+// fetched only while it may still be present.
 func (p *Probe) HasBatch(values []uint64, answers []uint32) bool {
-	return hasBatch(p, values, answers[:len(values)])&Unready == 0
+	var all uint32
+	for at := 0; at < len(values); at += maxRun {
+		run := values[at:min(at+maxRun, len(values))]
+		out := answers[at:][:len(run)]
+		for n := range p.groups {
+			all |= testLines(p.Spans, &p.groups[n], run, out, n == 0)
+		}
+	}
+	return all&Unready == 0
 }
 
 // InPage answers for a value whose page the caller has found.
-func (s Shape) InPage(page *[PageSize]byte, v uint64) uint32 {
+func (p *Probe) InPage(page *[PageSize]byte, v uint64) uint32 {
 	answer := uint32(Present)
-	for n := range s.Lines {
-		offset, pattern := s.Line(v, n)
+	for _, g := range p.groups {
+		offset, pattern := g.line(v)
 		answer &= pattern.In((*Line)(unsafe.Add(unsafe.Pointer(page), offset)))
 	}
 	return answer
 }
 
-// page returns the page of v, or nil if it is not ready.
-func (p *Probe) page(v uint64) *[PageSize]byte {
-	i, rest := bits.Mul64(v, uint64(len(p.Spans)))
-	span := p.Spans[i]
-	page, _ := bits.Mul64(rest, span.Pages)
-	if !span.IsReady(page) {
-		return nil
-	}
-	return (*[PageSize]byte)(unsafe.Add(span.Base, page*PageSize))
+// find returns the span of v, and the number of its page there.
+func find(spans []*Span, v uint64) (span *Span, page uint64) {
+	i, rest := bits.Mul64(v, uint64(len(spans)))
+	page, _ = bits.Mul64(rest, spans[i].Pages)
+	return spans[i], page
 }
 
 func hasPlain(p *Probe, v uint64) uint32 {
-	page := p.page(v)
-	if page == nil {
+	span, page := find(p.Spans, v)
+	if !span.IsReady(page) {
 		return Unready
 	}
-	return p.Shape.InPage(page, v)
+	answer := p.InPage((*[PageSize]byte)(unsafe.Add(span.Base, page*PageSize)), v)
+	if *span.End == 0 {
+		return Unready
+	}
+	return answer
 }
 
 // stride is how many lines the plain kernels fetch before they use any.
-const stride = 64
+const stride = 128
 
-// hasBatchPlain returns all answers ORed together, as every kernel does.
-func hasBatchPlain(p *Probe, values []uint64, answers []uint32) (all uint32) {
-	var (
-		lines    [stride]*byte
-		patterns [stride]Pattern
-	)
-	shape := p.Shape
-	for n := range shape.Lines {
-		for start := 0; start < len(values); start += stride {
-			group := values[start:min(start+stride, len(values))]
-			out := answers[start:][:len(group)]
-			for i, v := range group {
-				if n == 0 {
-					out[i] = Present
-				}
-				page := p.page(v)
-				if page == nil {
-					page, out[i], all = (*[PageSize]byte)(unsafe.Pointer(&zeroPage)), Unready, Unready
-				}
-				offset, pattern := shape.Line(v, n)
-				lines[i], patterns[i] = &page[offset&(PageSize-1)], pattern
+// testLinesPlain tests one line of each value: of all at first, and later of
+// those that are still Present. It returns Unready if any answer became that.
+func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
+	var lines [stride]*byte
+	for start := 0; start < len(values); start += stride {
+		run := values[start:min(start+stride, len(values))]
+		out := answers[start:][:len(run)]
+		for i, v := range run {
+			span, page := find(spans, v)
+			if first {
+				out[i] = Present
 			}
-			prefetch.Lines(lines[:len(group)])
-			for i := range out {
-				out[i] &= patterns[i].In((*Line)(unsafe.Pointer(lines[i]))) | Unready
+			line := unsafe.Pointer(&zeroPage)
+			if !span.IsReady(page) {
+				out[i], all = Unready, Unready
+			} else if out[i] == Present {
+				offset, _ := g.line(v)
+				line = unsafe.Add(span.Base, int(page)*PageSize+offset)
 			}
+			lines[i] = (*byte)(line)
+		}
+		prefetch.Lines(lines[:len(run)])
+		for i, v := range run {
+			out[i] &= Pattern(v*g.factor).In((*Line)(unsafe.Pointer(lines[i]))) | Unready
 		}
 	}
 	return all
 }
 
-func addPlain(shape Shape, span *Span, values []uint64) {
-	var (
-		lines    [stride]*byte
-		patterns [stride]Pattern
-	)
+// setLinesPlain sets one line of each value in the segment at base.
+func setLinesPlain(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
+	var lines [stride]*byte
 	for start := 0; start < len(values); start += stride {
-		group := values[start:min(start+stride, len(values))]
-		for n := range shape.Lines {
-			for i, v := range group {
-				_, page := shape.Locate(v)
-				offset, pattern := shape.Line(v, n)
-				lines[i], patterns[i] = (*byte)(unsafe.Add(span.Base, page*PageSize+offset)), pattern
-			}
-			prefetch.Lines(lines[:len(group)])
-			for i := range group {
-				patterns[i].set((*Line)(unsafe.Pointer(lines[i])))
-			}
+		run := values[start:min(start+stride, len(values))]
+		for i, v := range run {
+			_, page := shape.Locate(v)
+			offset, _ := g.line(v)
+			lines[i] = (*byte)(unsafe.Add(base, page*PageSize+offset))
+		}
+		prefetch.Lines(lines[:len(run)])
+		for i, v := range run {
+			Pattern(v * g.factor).set((*Line)(unsafe.Pointer(lines[i])))
 		}
 	}
 }

@@ -39,20 +39,21 @@ const (
 
 var magic = binary.LittleEndian.Uint64([]byte("FSJOURNL"))
 
-// mark is a number of words in the low half, and their checksum in the high.
-type mark uint64
+// Mark is a number of words in the low half, and their checksum in the high.
+type Mark uint64
 
-func (m mark) len() int { return int(uint32(m) & (1<<31 - 1)) }
+// Len is the number of words.
+func (m Mark) Len() int { return int(uint32(m) & (1<<31 - 1)) }
 
 // plus adds a term that depends on the word and on its place, and on no other
 // term, so that the terms of a batch are computed side by side.
-func (m mark) plus(word uint64, at int) mark {
+func (m Mark) plus(word uint64, at int) Mark {
 	hi, lo := bits.Mul64(word^uint64(at+1)*0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)
-	return m + mark((hi^lo)&^(1<<32-1)) + 1
+	return m + Mark((hi^lo)&^(1<<32-1)) + 1
 }
 
-func (m mark) plusAll(words []uint64) mark {
-	start := m.len()
+func (m Mark) plusAll(words []uint64) Mark {
+	start := m.Len()
 	for i, w := range words {
 		m = m.plus(w, start+i)
 	}
@@ -62,7 +63,7 @@ func (m mark) plusAll(words []uint64) mark {
 // ID says whose journal a file is.
 type ID struct{ Filter, File uint64 }
 
-func (id ID) empty() mark { return mark(0).plus(id.Filter, 0).plus(id.File, 1) - 2 }
+func (id ID) empty() Mark { return Mark(0).plus(id.Filter, 0).plus(id.File, 1) - 2 }
 
 // File is an open journal. Sync and Moved may run beside any call but Close;
 // the caller serialises the others.
@@ -74,7 +75,7 @@ type File struct {
 
 	header *[headerWords]uint64
 	words  []uint64      // all that is allocated
-	end    mark          // of the words in use
+	end    Mark          // of the words in use
 	ready  int           // bytes that were prepared for stores
 	seen   atomic.Uint64 // the tail as Follow last found it
 
@@ -129,9 +130,9 @@ func (j *File) remap() error {
 	if err != nil {
 		return damage.Classify(j.path, err)
 	}
-	if len(m.Data) < firstSize {
+	if len(m.Data) == 0 || len(m.Data)%firstSize != 0 {
 		m.Close()
-		return damage.In(j.path, "it has %d bytes, and a journal has at least %d", len(m.Data), firstSize)
+		return damage.In(j.path, "it has %d bytes, and a journal has a multiple of %d", len(m.Data), firstSize)
 	}
 	j.mapMu.Lock()
 	defer j.mapMu.Unlock()
@@ -157,7 +158,7 @@ func (j *File) guard(f func() error) (err error) {
 func (j *File) Path() string { return j.path }
 
 // Len is the number of words in use.
-func (j *File) Len() int { return j.end.len() }
+func (j *File) Len() int { return j.end.Len() }
 
 // Room is the number of words that can be appended without Grow.
 func (j *File) Room() int { return len(j.words) - j.Len() }
@@ -165,35 +166,43 @@ func (j *File) Room() int { return len(j.words) - j.Len() }
 // Bytes is the size of the file.
 func (j *File) Bytes() int64 { return 8 * int64(headerWords+len(j.words)) }
 
-// Words returns the words in use. They are mapped until Close, so reading them may fault.
-func (j *File) Words() []uint64 { return j.words[:j.Len()] }
-
-// Prefix is a journal as it was at one moment. It may be read beside any call, until Close.
-type Prefix struct {
-	file  *File
-	words []uint64
-	end   mark
+// Stretch is some words of a journal. It may be read beside any call, until Close.
+type Stretch struct {
+	file     *File
+	words    []uint64
+	from, to Mark
 }
 
-// Prefix returns the words in use.
-func (j *File) Prefix() Prefix { return Prefix{j, j.Words(), j.end} }
+// End is the mark of the words in use.
+func (j *File) End() Mark { return j.end }
+
+// Since returns the words in use after a mark that End gave.
+func (j *File) Since(m Mark) Stretch { return Stretch{j, j.words[m.Len():j.Len()], m, j.end} }
+
+// All returns the words in use.
+func (j *File) All() Stretch { return j.Since(j.id.empty()) }
 
 // Len is the number of words.
-func (p Prefix) Len() int { return len(p.words) }
+func (s Stretch) Len() int { return len(s.words) }
 
-// Check verifies the words again.
-func (p Prefix) Check() error {
-	return p.Read(func(words []uint64) error {
-		if p.file.id.empty().plusAll(words) != p.end {
-			return damage.In(p.file.path, "its words fail their checksum")
+// Read passes the words to use and then verifies them, so that what use has
+// made of them may be trusted only if Read returns nil.
+func (s Stretch) Read(use func(words []uint64) error) error {
+	return s.file.guard(func() error {
+		if err := use(s.words); err != nil || s.from.plusAll(s.words) == s.to {
+			return err
 		}
-		return nil
+		return damage.In(s.file.path, "its words fail their checksum")
 	})
 }
 
-// Read passes the words to use, and turns a fault into an error.
-func (p Prefix) Read(use func(words []uint64) error) error {
-	return p.file.guard(func() error { return use(p.words) })
+// CopyTo fills dst from the word at an index. The copy of the last word verifies them all.
+func (s Stretch) CopyTo(dst []uint64, at int) error {
+	fill := func([]uint64) error { copy(dst, s.words[at:]); return nil }
+	if at+len(dst) == len(s.words) {
+		return s.Read(fill)
+	}
+	return s.file.guard(func() error { return fill(nil) })
 }
 
 // Moved reports whether another process has appended since Follow. It may fault.
@@ -203,9 +212,9 @@ func (j *File) Moved() bool { return atomic.LoadUint64(&j.header[atTail]) != j.s
 // After an error the file can only be closed.
 func (j *File) Follow(use func(words []uint64) error) error {
 	return j.guard(func() error {
-		watermark := mark(atomic.LoadUint64(&j.header[atWatermark]))
-		tail := mark(atomic.LoadUint64(&j.header[atTail]))
-		if max(tail.len(), watermark.len()) > len(j.words) {
+		watermark := Mark(atomic.LoadUint64(&j.header[atWatermark]))
+		tail := Mark(atomic.LoadUint64(&j.header[atTail]))
+		if max(tail.Len(), watermark.Len()) > len(j.words) {
 			if size, err := j.fs.Size(j.path); err != nil || size > j.Bytes() {
 				if err := j.remap(); err != nil {
 					return err
@@ -213,11 +222,14 @@ func (j *File) Follow(use func(words []uint64) error) error {
 			}
 		}
 		from := j.Len()
-		if (from == 0 || watermark.len() > from) && !j.advance(watermark) {
+		if (from == 0 || watermark.Len() > from) && !j.advance(watermark) {
 			return damage.In(j.path, "words that were synced fail their checksum")
 		}
-		j.advance(tail)
-		if err := use(j.Words()[from:]); err != nil {
+		// Only power loss tears a tail, so not one that has moved under this process.
+		if seen := j.seen.Load(); !j.advance(tail) && seen != 0 && seen != uint64(tail) {
+			return damage.In(j.path, "its latest words fail their checksum")
+		}
+		if err := use(j.words[from:j.Len()]); err != nil {
 			return err
 		}
 		j.seen.Store(uint64(tail))
@@ -226,11 +238,11 @@ func (j *File) Follow(use func(words []uint64) error) error {
 }
 
 // advance moves the end to m if the words up to there bear it out.
-func (j *File) advance(m mark) bool {
-	if m.len() < j.Len() || m.len() > len(j.words) {
+func (j *File) advance(m Mark) bool {
+	if m.Len() < j.Len() || m.Len() > len(j.words) {
 		return false
 	}
-	words := j.words[j.Len():m.len()]
+	words := j.words[j.Len():m.Len()]
 	if len(words) > directLen {
 		j.newest().WillNeed(8*(headerWords+j.Len()), 8*len(words))
 	}
@@ -248,8 +260,8 @@ func (j *File) advance(m mark) bool {
 // coming back whole.
 func (j *File) Recover() (torn bool, err error) {
 	err = j.guard(func() error {
-		torn = mark(j.header[atTail]) != j.end
-		for i := mark(j.header[atWatermark]).len(); i < j.Len(); i++ {
+		torn = Mark(j.header[atTail]) != j.end
+		for i := Mark(j.header[atWatermark]).Len(); i < j.Len(); i++ {
 			atomic.StoreUint64(&j.words[i], j.words[i])
 		}
 		return nil
@@ -303,12 +315,13 @@ func (j *File) Grow(n int) error {
 
 // Append adds words, for which there is room, all or none.
 func (j *File) Append(words ...uint64) (err error) {
-	defer func(old bool) {
-		debug.SetPanicOnFault(old)
-		if osfs.IsFault(recover()) {
+	// This is osfs.Guard, written out to save a closure and a call on each add.
+	old, done := debug.SetPanicOnFault(true), false
+	defer func() {
+		if debug.SetPanicOnFault(old); !done && osfs.IsFault(recover()) {
 			err = damage.Faulted(j.path)
 		}
-	}(debug.SetPanicOnFault(true))
+	}()
 
 	end, at := j.end, j.Len()
 	if len(words) >= directLen {
@@ -328,7 +341,7 @@ func (j *File) Append(words ...uint64) (err error) {
 		}
 	}
 	release.Store(&j.header[atTail], uint64(end))
-	j.end = end
+	j.end, done = end, true
 	return nil
 }
 

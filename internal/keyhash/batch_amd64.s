@@ -168,6 +168,12 @@ GLOBL small<>(SB), RODATA|NOPTR, $96
 DATA fields<>(SB)/8, $0x15120F0C09060300
 GLOBL fields<>(SB), RODATA|NOPTR, $8
 
+#define AHEAD 96
+
+#define FETCH_KEY(lane) \
+	MOVQ       (24*(AHEAD+lane))(SI), AX \
+	PREFETCHT0 (AX)
+
 // func sumAVX512(dst *uint64, keys *[]byte, count int) (done int)
 TEXT ·sumAVX512(SB), NOSPLIT, $192-32
 	MOVQ dst+0(FP), DI
@@ -187,6 +193,23 @@ TEXT ·sumAVX512(SB), NOSPLIT, $192-32
 	KMOVB     AX, K6
 
 group:
+	// Keys that come from memory would stall the lanes, so ask for them early.
+	PREFETCHT0 (24*2*AHEAD)(SI)
+	PREFETCHT0 (24*2*AHEAD+64)(SI)
+	PREFETCHT0 (24*2*AHEAD+128)(SI)
+	LEAQ       AHEAD(BX), AX
+	CMPQ       AX, CX
+	JAE        hash
+	FETCH_KEY(0)
+	FETCH_KEY(2)
+	FETCH_KEY(4)
+	FETCH_KEY(6)
+	FETCH_KEY(1)
+	FETCH_KEY(3)
+	FETCH_KEY(5)
+	FETCH_KEY(7)
+
+hash:
 	VMOVDQU64 (SI), NEXT
 	VMOVDQU64 64(SI), Z8
 	VMOVDQU64 128(SI), Z9

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-
-	"github.com/gofrs/flock"
 )
 
 // Op is a kind of call.
@@ -127,18 +125,6 @@ func (f FS) Remove(path string) error {
 		return err
 	}
 	return nil
-}
-
-// TryLock takes the lock that a file stands for. It returns nil if another has it.
-func (f FS) TryLock(path string) (io.Closer, error) {
-	if err := f.Announce(OpCreate, path); err != nil {
-		return nil, err
-	}
-	lock := flock.New(path, flock.SetPermissions(0o666))
-	if ok, err := lock.TryLock(); !ok {
-		return nil, err
-	}
-	return lock, nil
 }
 
 // File is an open file.

@@ -69,7 +69,7 @@ func (t *Table) Grown(memory []byte) *Table {
 	g := New(t.mode, memory)
 	g.seed = t.seed // keeps the order, so that the copy is written front to back
 	g.zero.Store(t.zero.Load())
-	for i := range t.buckets {
+	for i := 0; i < len(t.buckets) && g.used < t.used; i++ {
 		for slot, v := range &t.buckets[i] {
 			if v == 0 {
 				break

@@ -1,4 +1,5 @@
-package filterstore
+// Package boltfile uses a bbolt database that other processes share, and that may be damaged.
+package boltfile
 
 import (
 	"errors"
@@ -16,13 +17,13 @@ import (
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
-// catalogWait bounds the wait for another process's transaction.
-const catalogWait = 30 * time.Second
+// Wait bounds the wait for another process's transaction.
+const Wait = 30 * time.Second
 
-// withBolt opens an existing database for one use, because bbolt keeps every
+// With opens an existing database for one use, because bbolt keeps every
 // other process out while a writer has it open. bbolt trusts its file, and
 // panics or faults on a damaged one: that becomes an error here.
-func withBolt(path string, writable bool, use func(*bolt.DB) error) (err error) {
+func With(path string, writable bool, use func(*bolt.DB) error) (err error) {
 	var file *os.File
 	options := &bolt.Options{
 		ReadOnly: !writable,
@@ -44,15 +45,15 @@ func withBolt(path string, writable bool, use func(*bolt.DB) error) (err error) 
 			err = damage.In(path, "its pages make no sense (%v)", cause)
 		}
 	}()
-	err = retry(catalogWait, func() (done bool, err error) {
+	err = osfs.Retry(Wait, func() (done bool, err error) {
 		db, err = bolt.Open(path, 0, options)
 		return !errors.Is(err, bolterrors.ErrTimeout), err
 	})
 	var errno syscall.Errno
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("%s is %w: another process has held it for %v", path, ErrLocked, catalogWait)
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, ErrCorrupt), errors.As(err, &errno):
+		return fmt.Errorf("%s is %w: another process has held it for %v", path, osfs.ErrLocked, Wait)
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, damage.ErrCorrupt), errors.As(err, &errno):
 		return damage.Classify(path, err)
 	case err != nil:
 		return damage.In(path, "%v", err)
@@ -69,15 +70,4 @@ func withBolt(path string, writable bool, use func(*bolt.DB) error) (err error) 
 		err = use(db)
 	}
 	return errors.Join(err, db.Close())
-}
-
-// retry calls try until it is done or the time is up, and returns its last error.
-func retry(limit time.Duration, try func() (done bool, err error)) error {
-	start := time.Now()
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 2*time.Millisecond) {
-		if done, err := try(); done || time.Since(start) >= limit {
-			return err
-		}
-		time.Sleep(pause)
-	}
 }
