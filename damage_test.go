@@ -259,40 +259,40 @@ func (p *specimen) judge(path string, contents []byte, owner string, drop bool) 
 	return v.wrong
 }
 
-// harms returns the ways to damage a file, by name.
-func (p *specimen) harms(path string, stranger *specimen, r *rand.Rand, flips int) map[string][]byte {
+// eachHarm passes on a file damaged in each way.
+func (p *specimen) eachHarm(path string, stranger *specimen, r *rand.Rand, flips int, try func(how string, contents []byte)) {
 	data := p.files[path]
-	harms := map[string][]byte{"deleted": nil, "noise": []byte(strings.Repeat("noise", 1+len(data)/5))}
+	try("deleted", nil)
+	try("noise", []byte(strings.Repeat("noise", 1+len(data)/5)))
 	for _, size := range []int{0, 3, len(data) - 1, len(data) / 2, journalHeader + 100, pageSize, pageSize + 100} {
 		if size >= 0 && size < len(data) {
-			harms[fmt.Sprint("cut to ", size)] = data[:size]
+			try(fmt.Sprint("cut to ", size), data[:size])
 		}
 	}
 	for at := 0; at < len(data); at += pageSize {
 		page := slices.Clone(data)
 		if clear(page[at:min(at+pageSize, len(page))]); !bytes.Equal(page, data) {
-			harms[fmt.Sprint("zeroed at ", at)] = page
+			try(fmt.Sprint("zeroed at ", at), page)
 		}
 	}
 	for i := 0; i < flips && len(data) > 0; i++ {
 		// Most of a page is padding or keys; what steers a reader is at its start and at the file's end.
 		at := []int{r.IntN(len(data)), r.IntN(len(data))&^(pageSize-1) + r.IntN(80), len(data) - 1 - r.IntN(64), journalHeader + r.IntN(64)}[i%4]
 		if bit := 8*at + r.IntN(8); at >= 0 && at < len(data) {
-			harms[fmt.Sprintf("bit %d of byte %d flipped", bit%8, at)] = flipped(data, bit)
+			try(fmt.Sprintf("bit %d of byte %d flipped", bit%8, at), flipped(data, bit))
 		}
 	}
 	if older := p.older[path]; older != nil {
-		harms["older"] = older
+		try("older", older)
 	}
 	i := slices.Index(p.paths, path)
-	harms["from another store"] = stranger.files[stranger.paths[min(i, len(stranger.paths)-1)]]
+	try("from another store", stranger.files[stranger.paths[min(i, len(stranger.paths)-1)]])
 	for _, other := range append(slices.Clone(p.paths[i+1:]), p.paths[:i]...) {
 		if filepath.Ext(other) == filepath.Ext(path) {
-			harms["swapped"] = p.files[other]
+			try("swapped", p.files[other])
 			break
 		}
 	}
-	return harms
 }
 
 func TestDamageToEveryFile(t *testing.T) {
@@ -300,14 +300,14 @@ func TestDamageToEveryFile(t *testing.T) {
 	r, flips, cases := rand.New(rand.NewPCG(firstSeed(t), 0)), effort(t, "FILTERSTORE_FLIPS", 8), 0
 	small, large := newSpecimen(t, 0), newSpecimen(t, 40)
 	try := func(p, stranger *specimen, path string, flips int) {
-		for name, contents := range p.harms(path, stranger, r, flips) {
-			if cases++; testing.Short() && cases%4 != 0 {
-				continue
+		p.eachHarm(path, stranger, r, flips, func(how string, contents []byte) {
+			if cases++; testing.Short() && cases%3 != 0 {
+				return
 			}
 			if err := p.judge(path, contents, p.owners[path], cases%2 == 0); err != nil {
-				t.Errorf("%s of %d filters, %s: %v", path, len(p.names), name, err)
+				t.Errorf("%s of %d filters, %s: %v", path, len(p.names), how, err)
 			}
-		}
+		})
 	}
 	for _, path := range small.paths {
 		try(small, large, path, flips)
@@ -383,16 +383,34 @@ func TestVerifyNamesEachBadFile(t *testing.T) {
 	wantError(t, s.Backup(context.Background(), filepath.Join(t.TempDir(), "backup")), ErrCorrupt)
 }
 
-// TestCutWhileMapped cuts a file under a writer and a reader that have used it,
-// just after an add that only the journal holds.
-func TestCutWhileMapped(t *testing.T) {
+// harmsInPlace are the ways to damage a file that is in use. A verified page of
+// a segment is trusted for a while, so only journals have a bit flipped.
+func harmsInPlace(path string, data []byte) map[string]func() error {
+	harms := map[string]func() error{}
+	for i, size := range []int{0, 3, journalHeader + 100, pageSize + 100, len(data) - 1} {
+		if size >= 0 && size < len(data) && (i%2 == 0 || !testing.Short()) {
+			harms[fmt.Sprint("cut to ", size)] = func() error { return os.Truncate(path, int64(size)) }
+		}
+	}
+	if filepath.Ext(path) == "."+journalSuffix {
+		harms["flipped"] = func() error {
+			file, err := os.OpenFile(path, os.O_WRONLY, 0)
+			if err != nil {
+				return err
+			}
+			_, err = file.WriteAt(flipped(data[journalHeader+8:][:1], 0), journalHeader+8)
+			return errors.Join(err, file.Close())
+		}
+	}
+	return harms
+}
+
+// TestDamageWhileMapped harms a file under a writer and a reader that have used
+// it, just after an add that only the journal holds.
+func TestDamageWhileMapped(t *testing.T) {
 	p := newSpecimen(t, 0)
 	for _, path := range p.paths[1:] {
-		full := len(p.files[path])
-		for i, size := range []int{0, 3, journalHeader + 100, pageSize + 100, full - 1} {
-			if size < 0 || size >= full || testing.Short() && i%2 == 1 {
-				continue
-			}
+		for how, harm := range harmsInPlace(filepath.Join(p.dir, path), p.files[path]) {
 			must(t, p.copyWith("", nil))
 			v, world, o := &verdict{path: filepath.Join(p.dir, path), owner: p.owners[path]}, p.world.With(), p.options
 			writer, err := Open(p.dir, &o)
@@ -405,11 +423,11 @@ func TestCutWhileMapped(t *testing.T) {
 			for name, model := range world {
 				fresh := slices.IndexFunc(model.Keys[1:], func(k crashsim.Key) bool { return k.Now == 0 }) + 1
 				f := writer.opened(name)
-				f.eager = 0
+				f.eager = 0 // else the add goes to the table at once
 				must(t, f.handle.Add(modelKeys[fresh]))
 				model.Commit([]int{fresh}, 1)
 			}
-			must(t, os.Truncate(v.path, int64(size)))
+			must(t, harm())
 			for _, s := range []*Store{reader, writer} {
 				v.read(s, world)
 			}
@@ -423,7 +441,7 @@ func TestCutWhileMapped(t *testing.T) {
 				v.ok("Close", reader.Close())
 			}
 			if v.wrong != nil {
-				t.Errorf("%s cut to %d: %v", path, size, v.wrong)
+				t.Errorf("%s %s: %v", path, how, v.wrong)
 			}
 		}
 	}
