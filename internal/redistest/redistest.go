@@ -1,0 +1,150 @@
+// Package redistest starts real Redis servers for tests, on loopback ports of its choosing.
+//
+// Where redis-server is not installed the test is skipped, or fails if
+// FILTERSTORE_REQUIRE_REDIS is 1. FILTERSTORE_REDIS_SERVER names another
+// program, such as valkey-server.
+package redistest
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Server is a running server. It is stopped when its test ends.
+type Server struct {
+	Addr string
+	// Admin is a client for the test's own commands.
+	Admin *redis.Client
+
+	busPort string
+	process *os.Process
+	exited  chan struct{}
+}
+
+// Start starts an empty server that saves nothing. args are further options, as in "--maxmemory", "8mb".
+func Start(t testing.TB, args ...string) *Server {
+	t.Helper()
+	program, err := exec.LookPath(cmp.Or(os.Getenv("FILTERSTORE_REDIS_SERVER"), "redis-server"))
+	if err != nil && os.Getenv("FILTERSTORE_REQUIRE_REDIS") == "1" {
+		t.Fatalf("FILTERSTORE_REQUIRE_REDIS is set: %v", err)
+	} else if err != nil {
+		t.Skipf("this test needs a Redis server: %v", err)
+	}
+	var log []byte
+	for range 3 { // another program may take a port first
+		dir := t.TempDir()
+		if s := launch(t, program, dir, args); s != nil {
+			return s
+		}
+		log, _ = os.ReadFile(filepath.Join(dir, "log"))
+	}
+	t.Fatalf("%s did not start:\n%s", program, log)
+	return nil
+}
+
+// launch returns nil if the server exits at once.
+func launch(t testing.TB, program, dir string, args []string) *Server {
+	t.Helper()
+	ports := freePorts(t)
+	log := filepath.Join(dir, "log")
+	cmd := exec.Command(program, append([]string{
+		"--bind", "127.0.0.1", "--port", ports[0], "--cluster-port", ports[1], "--dir", dir, "--logfile", log,
+		"--save", "", "--repl-diskless-sync-delay", "0",
+	}, args...)...)
+	dieWithParent(cmd)
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{Addr: "127.0.0.1:" + ports[0], busPort: ports[1], process: cmd.Process, exited: make(chan struct{})}
+	go func() {
+		_ = cmd.Wait() // it ends by being killed
+		close(s.exited)
+	}()
+	t.Cleanup(s.Kill)
+	// Its own log, and not an answer on the port, shows that the port is this server's.
+	ready := false
+	Await(t, "the server to start", func() bool {
+		select {
+		case <-s.exited:
+			return true
+		default:
+			text, _ := os.ReadFile(log)
+			ready = strings.Contains(string(text), "Ready to accept connections")
+			return ready
+		}
+	})
+	if !ready {
+		return nil
+	}
+	s.Admin = redis.NewClient(&redis.Options{Addr: s.Addr})
+	t.Cleanup(func() { s.Admin.Close() })
+	return s
+}
+
+func freePorts(t testing.TB) (ports [2]string) {
+	t.Helper()
+	for i := range ports {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		ports[i] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	}
+	return ports
+}
+
+// Kill stops the server at once.
+func (s *Server) Kill() {
+	_ = s.process.Kill() // it may be dead already
+	<-s.exited
+}
+
+// StartCluster starts three primaries that share the slots equally. args are as for [Start].
+func StartCluster(t testing.TB, args ...string) []*Server {
+	t.Helper()
+	const nodes, slots = 3, 16384
+	ctx := context.Background()
+	var servers []*Server
+	for i := range nodes {
+		s := Start(t, append([]string{"--cluster-enabled", "yes"}, args...)...)
+		commands := [][]any{
+			{"cluster", "set-config-epoch", i + 1},
+			{"cluster", "addslotsrange", i * slots / nodes, (i+1)*slots/nodes - 1},
+		}
+		for _, other := range servers {
+			host, port, _ := net.SplitHostPort(other.Addr)
+			commands = append(commands, []any{"cluster", "meet", host, port, other.busPort})
+		}
+		for _, command := range commands {
+			if err := s.Admin.Do(ctx, command...).Err(); err != nil {
+				t.Fatalf("%v: %v", command, err)
+			}
+		}
+		servers = append(servers, s)
+	}
+	for _, s := range servers {
+		Await(t, "the cluster to form", func() bool { return strings.Contains(s.Admin.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+	}
+	return servers
+}
+
+// Await polls until done reports true, and fails the test if that takes half a minute.
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}

@@ -1,0 +1,215 @@
+package redisfilter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/guard"
+	"github.com/filterstore/filterstore/internal/redistest"
+)
+
+// lossyConn breaks after Redis has run a script, before the client has the reply.
+type lossyConn struct {
+	net.Conn
+	lose     func() bool
+	breaking bool
+}
+
+func (c *lossyConn) Write(p []byte) (int, error) {
+	c.breaking = c.breaking || bytes.Contains(p, []byte("\r\neval")) && c.lose()
+	return c.Conn.Write(p)
+}
+
+func (c *lossyConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.breaking {
+		c.Close()
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func TestResentCommands(t *testing.T) {
+	s := alone(t)
+	var sent atomic.Int32
+	client := redis.NewClient(&redis.Options{
+		Addr: s.servers[0].Addr, MaxRetryBackoff: -1, MinRetryBackoff: -1,
+		Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+			conn, err := net.Dial(network, addr)
+			return &lossyConn{Conn: conn, lose: func() bool { return sent.Add(1)%2 == 1 }}, err
+		},
+	})
+	defer client.Close()
+	f := must(must(New(client, nil)).CreateFilter(ctx, "f", filterstore.Config{Capacity: 10, FPRate: 1e-9}))
+	keys := numbered("k", 3000)
+	for at := 0; at < len(keys); at += 100 {
+		if !must(f.AddIfNew(ctx, keys[at])) || countTrue(must(f.AddIfNewBatch(ctx, nil, keys[at:at+100]))) != 99 {
+			t.Fatalf("a new key after %d looked old", at)
+		}
+	}
+	if must(f.AddIfNew(ctx, keys[0])) || must(f.Stats(ctx)).Layers < 2 || sent.Load() < 120 {
+		t.Fatalf("after %d scripts: %+v", sent.Load(), must(f.Stats(ctx)))
+	}
+	s.wantOnly("f")
+}
+
+func TestScriptCacheFlushed(t *testing.T) {
+	s := alone(t)
+	f := s.create("f", filterstore.Config{})
+	for _, key := range numbered("k", 2) {
+		ok(t, s.servers[0].Admin.ScriptFlush(ctx).Err())
+		if !must(f.AddIfNew(ctx, key)) || !must(f.Has(ctx, key)) {
+			t.Fatal("the key was not added")
+		}
+	}
+}
+
+func TestRoundTrips(t *testing.T) {
+	f := alone(t).create("f", filterstore.Config{Capacity: 1e7})
+	keys := numbered("k", 5000)
+	ok(t, f.Add(ctx, keys[0]))
+	trips := 0
+	f.place.client.AddHook(beforeEach(func([]redis.Cmder) error { trips++; return nil }))
+	ok(t, f.AddBatch(ctx, keys))
+	wantAll(t, f, keys)
+	if must(f.AddIfNew(ctx, keys[1])); trips != 3 {
+		t.Fatalf("three calls took %d round trips", trips)
+	}
+}
+
+func TestOutOfMemory(t *testing.T) {
+	s := alone(t, "--maxmemory", "20mb")
+	admin, keys := s.servers[0].Admin, numbered("k", 100)
+	f := s.create("f", filterstore.Config{Capacity: 1e6})
+	ok(t, f.AddBatch(ctx, keys))
+	wantOOM := func(err error) {
+		t.Helper()
+		if err == nil || !strings.Contains(err.Error(), "OOM") {
+			t.Fatalf("got %v; want Redis's OOM", err)
+		}
+		wantAll(t, f, keys)
+		s.wantOnly("f")
+	}
+	large := filterstore.Config{Capacity: 5e7}
+	wantOOM(errOf(s.store().CreateFilter(ctx, "g", large)))
+	wantOOM(errOf(s.store().Replace(ctx, "f", localFilter(t, large, keys, nil))))
+	ok(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
+	wantOOM(f.Add(ctx, []byte("new")))
+	if ok(t, s.store().DeleteFilter(ctx, "f")); len(s.keys()) > 0 {
+		t.Fatalf("left %q", s.keys())
+	}
+}
+
+func TestEviction(t *testing.T) {
+	s := alone(t, "--maxmemory-policy", "allkeys-random")
+	f, keys := s.create("f", filterstore.Config{Capacity: 3e7}), numbered("k", 300)
+	ok(t, f.AddBatch(ctx, keys))
+	ok(t, s.servers[0].Admin.ConfigSet(ctx, "maxmemory", "25mb").Err())
+	redistest.Await(t, "an eviction", func() bool { return errOf(f.Stats(ctx)) != nil })
+	for _, key := range keys {
+		if found, err := f.Has(ctx, key); !found && err == nil {
+			t.Fatalf("%s is absent", key)
+		}
+	}
+}
+
+func TestTimeout(t *testing.T) {
+	server := alone(t).servers[0]
+	client := redis.NewClient(&redis.Options{Addr: server.Addr, ContextTimeoutEnabled: true})
+	defer client.Close()
+	f := must(must(New(client, nil)).CreateFilter(ctx, "f", filterstore.Config{}))
+	ok(t, server.Admin.ClientPause(ctx, time.Minute).Err())
+	soon, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+	defer cancel()
+	if _, err := f.Has(soon, nil); err == nil {
+		t.Fatal("a server that does not answer gave an answer")
+	}
+}
+
+func TestLease(t *testing.T) {
+	s := alone(t)
+	holder, waiter := s.store(), must(New(s.client(), &Options{LockTimeout: 900 * time.Millisecond}))
+	holder.leaseTime = 600 * time.Millisecond
+	f, local := s.create("f", filterstore.Config{}), localFilter(t, filterstore.Config{}, nil, nil)
+	_, err := holder.put(ctx, "f", func(context.Context, *change) error {
+		wantError(t, errOf(waiter.Replace(ctx, "f", local)), filterstore.ErrLocked) // so it was renewed
+		ok(t, f.Add(ctx, nil))
+		return waiter.DeleteFilter(ctx, "f")
+	})
+	if err == nil || len(s.keys()) > 0 {
+		t.Fatalf("a change to a deleted filter gave %v and left %q", err, s.keys())
+	}
+
+	ok(t, holder.client.Set(ctx, f.place.lease, "a dead client's", 50*time.Millisecond).Err())
+	var creators sync.WaitGroup
+	for _, key := range numbered("k", 4) {
+		store := s.store()
+		creators.Go(func() {
+			if err := must(store.CreateFilterIfNotExists(ctx, "f", filterstore.Config{})).Add(ctx, key); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	creators.Wait()
+	wantAll(t, s.open("f"), numbered("k", 4))
+}
+
+func TestReplicas(t *testing.T) {
+	s := alone(t)
+	host, port, _ := net.SplitHostPort(s.servers[0].Addr)
+	replica := single(t, "--replicaof", host, port)
+	patient := must(New(s.client(), &Options{Replicas: 1, ReplicaTimeout: 4 * time.Second}))
+	redistest.Await(t, "the replica", func() bool { return patient.replicate(ctx, "probe") == nil })
+	f, keys := must(patient.CreateFilter(ctx, "f", filterstore.Config{Capacity: 100})), numbered("k", 5000)
+	ok(t, f.AddBatch(ctx, keys))
+	ok(t, replica.servers[0].Admin.Do(ctx, "replicaof", "no", "one").Err())
+	wantAll(t, replica.open("f"), keys)
+
+	replica.servers[0].Kill()
+	ok(t, s.open("f").Add(ctx, []byte("unconfirmed")))
+	hasty := must(must(New(s.client(), &Options{Replicas: 1, ReplicaTimeout: time.Millisecond})).Filter(ctx, "f"))
+	wantError(t, hasty.Add(ctx, []byte("unconfirmed")), ErrNotReplicated)
+	added, err := hasty.AddIfNew(ctx, []byte("new"))
+	if wantError(t, err, ErrNotReplicated); !added {
+		t.Fatal("the key was added, and the call does not say so")
+	}
+}
+
+func TestClientSideCacheIsBypassed(t *testing.T) {
+	s := alone(t)
+	client := redis.NewClient(&redis.Options{Addr: s.servers[0].Addr, ClientSideCacheConfig: &redis.ClientSideCacheConfig{}})
+	defer client.Close()
+	f := must(must(New(client, nil)).CreateFilter(ctx, "f", filterstore.Config{}))
+	ok(t, s.servers[0].Admin.ConfigResetStat(ctx).Err())
+	for range 5 {
+		must(f.Has(ctx, nil))
+	}
+	if stats := s.servers[0].Admin.Info(ctx, "commandstats").Val(); !strings.Contains(stats, "cmdstat_getrange:calls=5,") {
+		t.Fatalf("five lookups ran\n%s", stats)
+	}
+}
+
+func TestBehindGuard(t *testing.T) {
+	s := alone(t)
+	g := guard.New(s.create("f", filterstore.Config{}), func(_ context.Context, key string) (string, error) { return "row " + key, nil }, nil)
+	ok(t, g.Load(ctx, func(_ context.Context, add func(string) error) error { return add("a") }))
+	if _, err := g.Get(ctx, "b"); !errors.Is(err, guard.ErrNotFound) || must(g.Get(ctx, "a")) != "row a" {
+		t.Fatalf("got %v", err)
+	}
+	s.flush() // Redis restarts empty, and another machine creates the filter again
+	s.create("f", filterstore.Config{})
+	if must(g.Get(ctx, "a")) != "row a" || g.Stats().FilterErrors != 1 {
+		t.Fatalf("%+v", g.Stats())
+	}
+}

@@ -1,0 +1,124 @@
+package redisfilter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/archive"
+	"github.com/filterstore/filterstore/internal/bloom"
+)
+
+// Pull copies the filter into a local store, as [filterstore.Store.Import] does
+// with [Filter.Export]: atomically and durably, under a name that must be free.
+func (f *Filter) Pull(ctx context.Context, to *filterstore.Store, name string) (*filterstore.Filter, error) {
+	return exporter(f.Export).into(ctx, to, name)
+}
+
+// Export writes the filter as a stream for [filterstore.Store.Import], with every
+// key that was added before the call. Adds go on meanwhile. If another client
+// replaces, merges into or deletes the filter, it may give filterstore.ErrLocked.
+func (f *Filter) Export(ctx context.Context, w io.Writer) error {
+	var (
+		from *view
+		used [][]uint64
+	)
+	err := f.retry(ctx, func(v *view) (err error) {
+		from = v
+		used, err = v.used(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err = from.export(ctx, w, used); errors.Is(err, ErrDataLost) {
+		if _, err := f.Stats(ctx); err != nil {
+			return err
+		}
+		err = fmt.Errorf("%w: another client replaced it during the copy; try again", filterstore.ErrLocked)
+	}
+	return f.place.wrap(err)
+}
+
+func (v *view) export(ctx context.Context, w io.Writer, used [][]uint64) error {
+	r := v.record.Clone()
+	if r.Layers = nil; r.Fixed {
+		r.Accepted = v.stats(used).Count
+	}
+	var layers []layer
+	for i, l := range v.layers {
+		// An empty layer would take a part of the rate from a union.
+		if slices.Max(used[i]) > 0 || r.Accepted > 0 {
+			r.Layers, layers = append(r.Layers, v.record.Layers[i]), append(layers, l)
+		}
+	}
+	out, err := archive.NewWriter(w, r)
+	if err != nil {
+		return err
+	}
+	var segment []byte
+	for _, l := range layers {
+		size := l.Pages * bloom.PageSize
+		segment = slices.Grow(segment[:0], size)[:size]
+		for shards := range slices.Chunk(l.shards, l.perSegment) {
+			if err := v.download(ctx, shards, segment); err != nil {
+				return err
+			}
+			if err := out.Block(segment); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (v *view) download(ctx context.Context, shards []shard, segment []byte) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for n, s := range shards {
+		group.Go(func() error {
+			pipe := v.client.Pipeline() // which a client-side cache never answers
+			pages := pipe.GetRange(ctx, s.key, 0, int64(s.size-1))
+			if _, err := pipe.Exec(ctx); err != nil {
+				return err
+			}
+			if copy(segment[n*shardPages*bloom.PageSize:], pages.Val()) != s.size {
+				return errLost(s.key)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// exporter is the Export of a filter, local or in Redis.
+type exporter func(context.Context, io.Writer) error
+
+// pipe has read consume the stream. If the export fails first, its error is the one returned.
+func (export exporter) pipe(ctx context.Context, read func(io.Reader) error) error {
+	r, w := io.Pipe()
+	exported := make(chan error, 1)
+	go func() {
+		err := export(ctx, w)
+		w.CloseWithError(err)
+		exported <- err
+	}()
+	err := read(r)
+	r.Close()
+	if exportErr := <-exported; err != nil && exportErr != nil && !errors.Is(exportErr, io.ErrClosedPipe) {
+		return exportErr
+	}
+	return err
+}
+
+func (export exporter) into(ctx context.Context, to *filterstore.Store, name string) (f *filterstore.Filter, err error) {
+	err = export.pipe(ctx, func(r io.Reader) error {
+		f, err = to.Import(ctx, name, r)
+		return err
+	})
+	return f, err
+}

@@ -1,0 +1,172 @@
+package redisfilter
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/filterstore/filterstore"
+)
+
+func TestPushAndPullKeepAnswers(t *testing.T) {
+	s := alone(t)
+	keys := numbered("K", 30_000)
+	probes := append(numbered("stranger", 30_000), keys...)
+	for name, c := range map[string]struct {
+		cfg             filterstore.Config
+		merged, pending int
+	}{
+		"empty":            {filterstore.Config{}, 0, 0},
+		"layers":           {filterstore.Config{Capacity: 100, FPRate: 0.05, Keys: "caseless"}, 30_000, 0},
+		"segments":         {filterstore.Config{Capacity: 15e6}, 30_000, 0},
+		"an empty segment": {filterstore.Config{Capacity: 15e6}, 1, 0},
+		"journal":          {filterstore.Config{Capacity: 10, FPRate: 1e-6}, 10, 4000},
+		"long journal":     {filterstore.Config{}, 0, 30_000},
+	} {
+		added := keys[:c.merged+c.pending]
+		local := localFilter(t, c.cfg, added[:c.merged], added[c.merged:])
+		store := must(New(s.client(), &Options{TempDir: t.TempDir()}))
+		f := must(store.Replace(ctx, name, local))
+		pulled := must(f.Pull(ctx, localStore(t), name))
+		wantAll(t, f, added)
+		answers := must(f.HasBatch(ctx, nil, probes))
+		// Pending keys are exact on disk, and become bits in Redis.
+		if !slices.Equal(answers, must(pulled.HasBatch(nil, probes))) || c.pending == 0 && !slices.Equal(answers, must(local.HasBatch(nil, probes))) {
+			t.Errorf("%s: the answers differ", name)
+		}
+		if f.Config() != local.Config() || pulled.Config() != local.Config() || len(must(os.ReadDir(store.opts.TempDir))) > 0 {
+			t.Errorf("%s: %+v became %+v, or files were left", name, local.Config(), pulled.Config())
+		}
+		ok(t, f.AddBatch(ctx, numbered("more", 3000)))
+		wantRate(t, f, 100_000)
+	}
+}
+
+// TestAddsSetTheLocalBits holds the script to the codec.
+func TestAddsSetTheLocalBits(t *testing.T) {
+	s := alone(t)
+	for _, rate := range []float64{1e-2, 1e-5, 1e-8, 1e-13} {
+		cfg, keys := filterstore.Config{Capacity: 2000, FPRate: rate}, numbered("k", 1500)
+		added, pushed := s.create("added", cfg), must(s.store().Replace(ctx, "pushed", localFilter(t, cfg, keys, nil)))
+		ok(t, added.AddBatch(ctx, keys))
+		bits := func(f *Filter) string {
+			return must(f.place.client.Get(ctx, f.view.Load().newest().shards[0].key).Result())
+		}
+		if bits(added) != bits(pushed) {
+			t.Errorf("the shards differ at %g", rate)
+		}
+		s.flush()
+	}
+}
+
+func mergeBesideAdds(t site) {
+	cfg := filterstore.Config{Capacity: 100_000, FPRate: 1e-6}
+	all := numbered("first", 1000)
+	f := must(t.store().Merge(ctx, "f", localFilter(t, cfg, all, nil)))
+	var (
+		adders sync.WaitGroup
+		stop   atomic.Bool
+		added  [2][][]byte
+	)
+	for i, prefix := range []string{"a", "b"} {
+		mine := t.open("f")
+		adders.Go(func() {
+			for batch := range slices.Chunk(numbered(prefix, 30_000), 10) {
+				if n := countTrue(must(mine.AddIfNewBatch(ctx, nil, batch))); n != len(batch) {
+					t.Errorf("%d of %d keys were new", n, len(batch))
+				}
+				if added[i] = append(added[i], batch...); stop.Load() {
+					return
+				}
+			}
+		})
+	}
+	for _, prefix := range []string{"x", "y", "z"} {
+		keys := numbered(prefix, 2000)
+		must(t.store().Merge(ctx, "f", localFilter(t, cfg, keys[:1500], keys[1500:])))
+		all = append(all, keys...)
+	}
+	stop.Store(true)
+	adders.Wait()
+	wantAll(t, f, slices.Concat(all, added[0], added[1]))
+	if stats := must(f.Stats(ctx)); stats.Layers != 1 {
+		t.Fatalf("%+v", stats)
+	}
+	t.wantOnly("f")
+}
+
+func TestRefusedMergeChangesNothing(t *testing.T) {
+	s := alone(t)
+	cfg, keys := filterstore.Config{Capacity: 20_000}, numbered("k", 20_000)
+	f := must(s.store().Replace(ctx, "f", localFilter(t, cfg, keys, nil)))
+	before := must(f.Stats(ctx))
+	wantError(t, errOf(s.store().Merge(ctx, "f", localFilter(t, cfg, numbered("m", 20_000), nil))), filterstore.ErrFull)
+	wantError(t, errOf(s.store().Merge(ctx, "f", localFilter(t, filterstore.Config{}, nil, nil))), filterstore.ErrConfigMismatch)
+	if after := must(f.Stats(ctx)); after != before {
+		t.Fatalf("%+v became %+v", before, after)
+	}
+	ok(t, f.Add(ctx, []byte("later")))
+	wantAll(t, f, append(keys, []byte("later")))
+	if s.wantOnly("f"); must(f.Stats(ctx)).Layers != 1 {
+		t.Fatal("the fence made the filter grow")
+	}
+}
+
+// TestEveryStep kills or stalls a client before each round trip of each change, while another goes on.
+func TestEveryStep(t *testing.T) {
+	errDead := errors.New("the client is dead")
+	cfg := filterstore.Config{Capacity: 100, FPRate: 1e-9}
+	old, pushed, flood, others := numbered("old", 50), numbered("pushed", 50), numbered("flood", 800), numbered("other", 800)
+	for name, change := range map[string]func(*Store, *filterstore.Filter) error{
+		"replace": func(s *Store, local *filterstore.Filter) error { return errOf(s.Replace(ctx, "f", local)) },
+		"merge":   func(s *Store, local *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", local)) },
+		"grow": func(s *Store, _ *filterstore.Filter) error {
+			f, err := s.Filter(ctx, "f")
+			if err != nil {
+				return err
+			}
+			return f.AddBatch(ctx, flood)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := alone(t)
+			local := localFilter(t, cfg, pushed[:30], pushed[30:])
+			for _, fate := range []error{errDead, nil} {
+				for step, reached := 0, true; reached; step++ {
+					s.flush()
+					f := s.create("f", cfg)
+					ok(t, f.AddBatch(ctx, old))
+					reached = false
+					err := change(s.interrupted(step, func() error {
+						reached = true
+						s.endLease("f")
+						if n := hits(t, f, old); n != len(old) && (name != "replace" || n != 0 || hits(t, f, pushed) != len(pushed)) {
+							t.Errorf("step %d: %d old keys are there", step, n)
+						}
+						return errors.Join(f.AddBatch(ctx, others), fate)
+					}), local)
+					if err != nil && !errors.Is(err, errDead) && !errors.Is(err, filterstore.ErrLocked) {
+						t.Fatalf("step %d: %v", step, err)
+					}
+					switch n := hits(t, f, pushed); {
+					case name == "grow" && err == nil:
+						wantAll(t, f, flood)
+					case name != "grow" && (err == nil || n > 0):
+						wantAll(t, f, pushed)
+					}
+					if name != "replace" || err != nil {
+						wantAll(t, f, old)
+						if reached {
+							wantAll(t, f, others)
+						}
+					}
+					must(s.store().Replace(ctx, "f", local))
+					s.wantOnly("f")
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,241 @@
+package redisfilter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Options configures a [Store].
+type Options struct {
+	// Replicas is how many replicas of each primary must confirm a change, by
+	// WAIT, before its call returns nil. It costs a round trip. The default is none.
+	Replicas int
+	// ReplicaTimeout limits that wait, after which the error is [ErrNotReplicated].
+	// Keep it below the client's read timeout. The default is a second.
+	ReplicaTimeout time.Duration
+	// LockTimeout limits the wait for another client that is growing, merging or
+	// replacing a filter, after which the error is filterstore.ErrLocked. Lookups
+	// never wait. The default is a minute.
+	LockTimeout time.Duration
+	// TempDir is where [Store.Merge] and [Store.Replace] may keep copies of a
+	// filter while they run. The default is the system's.
+	TempDir string
+	// Memory is the filterstore.Options.Memory of those copies.
+	Memory int64
+}
+
+// Store is the filters in one Redis database or cluster.
+type Store struct {
+	client    redis.UniversalClient
+	opts      Options
+	leaseTime time.Duration // how long a dead client holds up the others
+	callers   sync.Pool
+}
+
+// New returns the store behind client, which stays the caller's to close. It
+// sends nothing yet. opts may be nil.
+//
+// The client must read from primaries, because a replica that lags would give
+// false negatives. A cluster client that is set up otherwise is refused.
+func New(client redis.UniversalClient, opts *Options) (*Store, error) {
+	s := &Store{client: client, leaseTime: 10 * time.Second}
+	if opts != nil {
+		s.opts = *opts
+	}
+	s.opts.ReplicaTimeout = max(cmp.Or(s.opts.ReplicaTimeout, time.Second), time.Millisecond)
+	s.opts.LockTimeout = cmp.Or(s.opts.LockTimeout, time.Minute)
+	s.callers.New = func() any { return &caller{id: idText(newID())} }
+	switch c := client.(type) {
+	case *redis.ClusterClient:
+		if o := c.Options(); o.ReadOnly || o.RouteByLatency || o.RouteRandomly {
+			return nil, errors.New("the client reads from replicas, which would miss recent keys: turn off ReadOnly, RouteByLatency and RouteRandomly")
+		}
+	case *redis.Ring:
+		return nil, errors.New("a Ring moves keys when a server is down: use one server or Redis Cluster")
+	}
+	return s, nil
+}
+
+// CreateFilter makes an empty Bloom filter, or gives filterstore.ErrExists.
+// Redis allocates the memory for its Capacity at once. Other kinds, and a TTL
+// for each key, give errors.ErrUnsupported; but see [Filter.ExpireAt].
+func (s *Store) CreateFilter(ctx context.Context, name string, cfg filterstore.Config) (*Filter, error) {
+	settings, err := settingsOf(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return s.put(ctx, name, func(ctx context.Context, c *change) error {
+		if !errors.Is(c.oldErr, filterstore.ErrNotFound) {
+			return cmp.Or(c.oldErr, filterstore.ErrExists)
+		}
+		if err := c.startOver(ctx, settings); err != nil {
+			return err
+		}
+		return c.grow(ctx, 0)
+	})
+}
+
+// CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of that
+// name if there is one, or filterstore.ErrConfigMismatch if its settings differ.
+func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg filterstore.Config) (*Filter, error) {
+	cfg, err := Resolve(cfg)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		f, err := s.Filter(ctx, name)
+		if errors.Is(err, filterstore.ErrNotFound) {
+			if f, err = s.CreateFilter(ctx, name, cfg); errors.Is(err, filterstore.ErrExists) {
+				continue
+			}
+		}
+		if err == nil {
+			err = f.place.wrap(sameConfig(f.Config(), cfg))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return f, nil
+	}
+}
+
+// put publishes the draft that build makes, and returns a handle on it.
+func (s *Store) put(ctx context.Context, name string, build func(context.Context, *change) error) (*Filter, error) {
+	if err := checkName(name); err != nil {
+		return nil, err
+	}
+	p := s.place(name)
+	v, err := p.change(ctx, "", build)
+	if err != nil {
+		return nil, p.wrap(err)
+	}
+	return newFilter(v, ""), nil
+}
+
+// checkName allows the names that a local store does, so that any filter can be pulled under its own.
+func checkName(name string) error {
+	if name == "" || len(name) > 1024 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("a filter's name is 1 to 1024 bytes of UTF-8 without control characters, unlike %.40q", name)
+	}
+	return nil
+}
+
+// Filter returns the filter of a name, or filterstore.ErrNotFound.
+func (s *Store) Filter(ctx context.Context, name string) (*Filter, error) {
+	p := s.place(name)
+	v, err := p.load(ctx)
+	if err != nil {
+		return nil, p.wrap(err)
+	}
+	return newFilter(v, ""), nil
+}
+
+// Filters returns the names of all filters, in byte order. It scans every key of the database.
+func (s *Store) Filters(ctx context.Context) ([]string, error) {
+	var (
+		mu    sync.Mutex
+		names []string
+	)
+	scan := func(ctx context.Context, node redis.Cmdable) error {
+		found := node.Scan(ctx, 0, keyPrefix+"*"+settingsSuffix, 4096).Iterator()
+		for found.Next(ctx) {
+			if name, err := url.QueryUnescape(strings.TrimSuffix(found.Val()[len(keyPrefix):], settingsSuffix)); err == nil {
+				mu.Lock()
+				names = append(names, name)
+				mu.Unlock()
+			}
+		}
+		return found.Err()
+	}
+	var err error
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		err = cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return scan(ctx, node) })
+	} else {
+		err = scan(ctx, s.client)
+	}
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+var dropScript = redis.NewScript(`
+redis.call('del', KEYS[1], KEYS[3])
+redis.call('hdel', KEYS[2], 'live')
+return redis.call('persist', KEYS[2])`)
+
+// DeleteFilter removes a filter, even if it is damaged or Redis is out of
+// memory, and makes a push to it that is under way fail. It also removes what
+// a client that died has left under the name, filter or no filter.
+func (s *Store) DeleteFilter(ctx context.Context, name string) error {
+	p := s.place(name)
+	v, err := p.load(ctx)
+	var missing error
+	switch {
+	case errors.Is(err, filterstore.ErrNotFound):
+		missing = err
+	case err != nil && !errors.Is(err, filterstore.ErrCorrupt):
+		return p.wrap(err)
+	}
+	if err := dropScript.Run(ctx, s.client, p.headKeys()).Err(); err != nil {
+		return p.wrap(err)
+	}
+	return p.wrap(cmp.Or(p.sweep(ctx, "", segmentsOf(v)), missing, s.replicate(ctx, p.settings)))
+}
+
+// Resolve is [filterstore.Config.Resolve] for Redis, where the kind is always Bloom.
+func Resolve(cfg filterstore.Config) (filterstore.Config, error) {
+	cfg.Kind = cmp.Or(cfg.Kind, filterstore.Bloom)
+	cfg, err := cfg.Resolve()
+	if err != nil {
+		return cfg, err
+	}
+	return cfg, checkSupported(record.Settings{Kind: string(cfg.Kind), TTL: cfg.TTL})
+}
+
+func settingsOf(cfg filterstore.Config) (record.Settings, error) {
+	cfg, err := Resolve(cfg)
+	if err != nil {
+		return record.Settings{}, err
+	}
+	keyType, err := keys.New(string(cfg.Keys))
+	if err != nil {
+		return record.Settings{}, err
+	}
+	return record.Settings{
+		Kind: record.Bloom, Keys: keyType.Spec(), KeyRule: keyType.Rule(), Capacity: cfg.Capacity, FPRate: cfg.FPRate, Fixed: cfg.Fixed,
+	}, nil
+}
+
+func checkSupported(s record.Settings) error {
+	switch {
+	case s.Kind != record.Bloom:
+		return fmt.Errorf("%w: Redis holds only Bloom filters, and this one is %s", errors.ErrUnsupported, s.Kind)
+	case s.TTL != 0:
+		return fmt.Errorf("%w: keys in a Redis filter have no TTL; only the whole filter can expire", errors.ErrUnsupported)
+	}
+	return nil
+}
+
+func sameConfig(has, wants filterstore.Config) error {
+	if has == wants {
+		return nil
+	}
+	return fmt.Errorf("%w: it has %+v, not %+v", filterstore.ErrConfigMismatch, has, wants)
+}

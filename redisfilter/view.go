@@ -1,0 +1,124 @@
+package redisfilter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// view is a filter's settings at one moment. Once published it never changes.
+type view struct {
+	*place
+	record   *record.Filter // a segment's File is the name of its shards
+	stamp    string         // random, and new with each version; empty in a draft
+	version  uint64
+	contents string // random, and new when keys may have gone
+	expires  int64  // in Unix milliseconds; 0 is never
+
+	keyType *keys.Type
+	layers  []layer
+}
+
+// load reads a filter's settings.
+func (p *place) load(ctx context.Context) (*view, error) {
+	// Asking twice stands in for MULTI, which Redis refuses when it is out of memory.
+	pipe := p.client.Pipeline()
+	wasLive := pipe.HExists(ctx, p.inventory, liveField)
+	read := pipe.HGetAll(ctx, p.settings)
+	isLive := pipe.HExists(ctx, p.inventory, liveField)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	fields := read.Val()
+	r, err := p.decode(fields["record"], wasLive.Val() && isLive.Val())
+	if err != nil {
+		return nil, err
+	}
+	v := &view{place: p, record: r, stamp: fields["stamp"], contents: fields["contents"]}
+	var versionErr, expiresErr error
+	v.version, versionErr = strconv.ParseUint(fields["version"], 10, 32)
+	v.expires, expiresErr = strconv.ParseInt(fields["expires"], 10, 64)
+	if versionErr != nil || expiresErr != nil || v.stamp == "" || len(r.Layers) == 0 || checkSupported(r.Settings) != nil {
+		return nil, damage.In("Redis key "+p.settings, "it does not describe a filter")
+	}
+	for _, l := range r.Layers {
+		v.layers = append(v.layers, p.newLayer(&r.Settings, l))
+	}
+	return v, v.restoreKeyType()
+}
+
+func (p *place) decode(encoded string, live bool) (*record.Filter, error) {
+	switch {
+	case encoded != "":
+		return record.Decode("Redis key "+p.settings, []byte(encoded))
+	case live:
+		return nil, errLost(p.settings)
+	}
+	return nil, filterstore.ErrNotFound
+}
+
+func (v *view) restoreKeyType() (err error) {
+	switch v.keyType, err = keys.Restore(v.record.Keys, v.record.KeyRule); {
+	case errors.Is(err, keys.ErrVersion):
+		return fmt.Errorf("%w: %w", filterstore.ErrVersion, err)
+	case err != nil:
+		return damage.In("Redis key "+v.settings, "%v", err)
+	}
+	return nil
+}
+
+func (v *view) config() filterstore.Config {
+	r := v.record
+	return filterstore.Config{Capacity: r.Capacity, FPRate: r.FPRate, Kind: filterstore.Bloom, Keys: filterstore.KeyType(r.Keys), Fixed: r.Fixed}
+}
+
+func (v *view) newest() *layer { return &v.layers[len(v.layers)-1] }
+
+// exec runs a pipeline, and gives errStale unless v was current at some moment
+// of the call. That is enough in any order among nodes: whatever was added
+// before the call began is then in v's layers.
+func (v *view) exec(ctx context.Context, pipe redis.Pipeliner) error {
+	if v.stamp == "" {
+		_, err := pipe.Exec(ctx)
+		return err
+	}
+	stamp := pipe.HMGet(ctx, v.settings, "stamp")
+	_, err := pipe.Exec(ctx)
+	if err = cmp.Or(err, stamp.Err()); err == nil && (len(stamp.Val()) != 1 || stamp.Val()[0] != v.stamp) {
+		return errStale
+	}
+	return err
+}
+
+// used reads how much room each shard of each layer has used, and so finds any that is lost.
+func (v *view) used(ctx context.Context) ([][]uint64, error) {
+	pipe := v.client.Pipeline()
+	var replies []*redis.StringCmd
+	for s := range shardsOf(v.layers...) {
+		replies = append(replies, pipe.GetRange(ctx, s.key, int64(s.size), int64(s.size+trailerSize)))
+	}
+	if err := v.exec(ctx, pipe); err != nil {
+		return nil, err
+	}
+	used := make([][]uint64, len(v.layers))
+	for i, l := range v.layers {
+		for n, s := range l.shards {
+			reply := replies[n].Val()
+			if len(reply) != trailerSize {
+				return nil, errLost(s.key)
+			}
+			used[i] = append(used[i], usedIn(reply))
+		}
+		replies = replies[len(l.shards):]
+	}
+	return used, nil
+}
