@@ -110,6 +110,9 @@ func (l *layer) countCold(cold []coldValue, counts []uint32) error {
 		}
 		c.page = int32(l.pageOf(c.segment, c.value))
 	}
+	if len(cold) == 1 {
+		l.readOnIfBusy(cold[0].segment)
+	}
 	asked := 0
 	for i, c := range cold {
 		if len(cold) > 1 && i%(readAhead/4) == 0 {
@@ -123,6 +126,15 @@ func (l *layer) countCold(cold []coldValue, counts []uint32) error {
 		counts[c.index] = l.inPage(c.segment.page(int(c.page)), c.value)
 	}
 	return nil
+}
+
+// readOnIfBusy requests a whole segment once single lookups have read a good
+// part of it page by page, provided that the layer is sure to fit in memory.
+func (l *layer) readOnIfBusy(s *segment) {
+	const share, mostSegments = 32, 16
+	if len(l.segments) <= mostSegments && s.File != 0 && int(s.singleReads.Add(1)) == s.Pages/share {
+		s.mapping.WillNeed(0, s.pageBytes())
+	}
 }
 
 // request asks for the pages of sorted values, neighbours in one call.

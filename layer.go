@@ -150,30 +150,42 @@ func (l *layer) peekBatch(values []uint64, counts []uint32, cold []coldValue, of
 		}
 		return cold
 	}
-	const stride = 128
+	const stride = 256
 	var (
-		pages  [stride]*sorted.Page
-		stored [stride]uint64
-		at     [stride]uint8
-		found  [stride]uint32
+		pages   [stride]*sorted.Page
+		stored  [stride]uint64
+		numbers [stride]uint32
 	)
 	for start := 0; start < len(values); start += stride {
-		n := 0
-		for i, v := range values[start:min(start+stride, len(values))] {
-			v = l.stored(v)
-			if s := l.segmentOf(v); s.opened.Load() {
-				if page := s.tail.index.Find(v); s.span.IsReady(uint64(page)) {
-					pages[n], stored[n], at[n] = s.page(page), v, uint8(i)
-					n++
-					continue
+		run := values[start:min(start+stride, len(values))]
+		if l.tier.Universe > 0 {
+			for i, v := range run {
+				stored[i] = l.tier.Prefix(v)
+			}
+			run = stored[:len(run)]
+		}
+		s := l.segments[0]
+		found := len(l.segments) == 1 && s.opened.Load()
+		if found {
+			s.tail.index.FindBatch(run, numbers[:])
+		}
+		for i, v := range run {
+			n := int(numbers[i])
+			if !found {
+				if s, n = l.segmentOf(v), -1; s.opened.Load() {
+					n = s.tail.index.Find(v)
 				}
 			}
-			cold = append(cold, coldValue{value: v, index: int32(offset + start + i)})
+			if n >= 0 && s.span.IsReady(uint64(n)) {
+				pages[i] = s.page(n)
+			} else {
+				pages[i], cold = &noPage, append(cold, coldValue{value: v, index: int32(offset + start + i)})
+			}
 		}
-		sorted.CountBatch(pages[:n], stored[:n], found[:n])
-		for i, count := range found[:n] {
-			counts[start+int(at[i])] = count
-		}
+		sorted.CountBatch(pages[:], run, counts[start:])
 	}
 	return cold
 }
+
+// noPage stands in a batch for a page that is not ready, and counts nothing.
+var noPage sorted.Page

@@ -87,30 +87,39 @@ func (f *filter) peek(value uint64) (count uint32, ok bool) {
 		}
 	}()
 	v := f.view.Load()
-	if v == nil || f.lag.Load()&1 != 0 || f.head != nil && f.behind(v) {
+	switch {
+	case v == nil:
+	case f.head != nil && f.behind(v):
+	case v.only == nil:
+		count, ok = f.peekAll(v, value)
+		return count, ok && f.view.Load() == v
+	default:
+		count = v.only.Has(value)
+		ready := count != bloom.Unready
+		for _, t := range v.tables {
+			ready = ready && f.lag.Load()&1 == 0 // before the table is read
+			count |= uint32(t.Net(value))
+		}
+		ok = ready && f.view.Load() == v
+	}
+	return count, ok
+}
+
+func (f *filter) peekAll(v *view, value uint64) (count uint32, ok bool) {
+	if f.lag.Load()&1 != 0 {
 		return 0, false
 	}
-	oldest := int64(0)
-	if v.only != nil {
-		if count = v.only.Has(value); count == bloom.Unready {
-			return 0, false
-		}
-	} else {
-		oldest = f.oldestEpoch()
-		for _, l := range v.layers {
-			if l.epoch >= oldest {
-				n, ready := l.peek(value)
-				if !ready {
-					return 0, false
-				}
-				count = v.join(count, n)
+	oldest := f.oldestEpoch()
+	for _, l := range v.layers {
+		if l.epoch >= oldest {
+			n, ready := l.peek(value)
+			if !ready {
+				return 0, false
 			}
+			count = v.join(count, n)
 		}
 	}
-	if len(v.tables) > 0 {
-		count = v.withPending(count, value, oldest)
-	}
-	return count, f.view.Load() == v
+	return v.withPending(count, value, oldest), true
 }
 
 func (f *filter) countSlowly(value uint64) (uint32, error) {

@@ -41,6 +41,8 @@ type segment struct {
 	mapping *osfs.Mapping
 	tail    tail
 	opened  atomic.Bool // tail is set and verified
+
+	singleReads atomic.Uint32
 }
 
 // tail is a segment's tail, taken apart.

@@ -93,28 +93,35 @@ GLOBL fields<>(SB), RODATA|NOPTR, $80
 	ADDQ  group_offset(R12), BX; \
 	ADDQ  DX, BX
 
-// HAS leaves the answer in R9.
-#define HAS(test, again) \
-	MOVQ  Probe_Spans(SI), R11;     \
-	MOVQ  (Probe_Spans+8)(SI), R10; \
-	MOVQ  DI, DX;                   \
-	FIND(unready);                  \
-	MOVQ  Probe_groups(SI), R12;    \
-	MOVQ  (Probe_groups+8)(SI), R8; \
-	MOVQ  BX, R13;                  \
-	MOVL  $const_Present, R9;       \
-again:                              \
-	MOVQ  DI, CX;                   \
-	MOVQ  R13, BX;                  \
-	LINE;                           \
-	test;                           \
-	SETEQ DX;                       \
-	ANDL  DX, R9;                   \
-	ADDQ  $group__size, R12;        \
-	DECQ  R8;                       \
-	JNZ   again;                    \
-	MOVQ  Span_End(AX), AX;         \
-	CMPB  (AX), $0;                 \
+// HAS takes the probe in SI and the value in CX, and leaves the answer in R9.
+#define HAS(test, again, end) \
+	MOVQ  Probe_Spans(SI), R11;      \
+	MOVQ  (Probe_Spans+8)(SI), R10;  \
+	MOVQ  CX, DX;                    \
+	FIND(unready);                   \
+	MOVQ  Probe_groups(SI), R12;     \
+	MOVQ  BX, R13;                   \
+	XORL  R9, R9;                    \
+	LINE;                            \
+	test;                            \
+	SETEQ R9;                        \
+	CMPQ  (Probe_groups+8)(SI), $1;  \
+	JEQ   end;                       \
+	MOVQ  (Probe_groups+8)(SI), R8;  \
+again:                               \
+	ADDQ  $group__size, R12;         \
+	MOVQ  v+8(FP), CX;               \
+	MOVQ  R13, BX;                   \
+	LINE;                            \
+	test;                            \
+	SETEQ DX;                        \
+	ANDL  DX, R9;                    \
+	DECQ  R8;                        \
+	CMPQ  R8, $1;                    \
+	JNE   again;                     \
+end:                                 \
+	MOVQ  Span_End(AX), AX;          \
+	CMPB  (AX), $0;                  \
 	JEQ   unready
 
 #define ONE_512 TEST_512(CX)
@@ -215,11 +222,11 @@ done:                                 \
 // func has(p *Probe, v uint64) uint32
 TEXT ·has(SB), NOSPLIT, $0-20
 	MOVQ p+0(FP), SI
-	MOVQ v+8(FP), DI
+	MOVQ v+8(FP), CX
 	CMPB ·active(SB), $const_avx512
 	JNE  narrow
 	CONSTANTS_512
-	HAS(ONE_512, again512)
+	HAS(ONE_512, again512, end512)
 	MOVL R9, ret+16(FP)
 	RET
 
@@ -227,7 +234,7 @@ narrow:
 	CMPB ·active(SB), $const_avx2
 	JNE  plain
 	CONSTANTS_256
-	HAS(ONE_256, again256)
+	HAS(ONE_256, again256, end256)
 	VZEROUPPER
 	MOVL R9, ret+16(FP)
 	RET

@@ -37,9 +37,11 @@ func Next(goal rate.Goal, layers []Layer, now rate.Growth, maxPages int) Layer {
 	// More lines need fewer bits at low rates, but each is a cache miss.
 	shape, perPage := Shape{Segments: 1}, 0.0
 	for lines := 1; lines <= MaxLines; lines *= 2 {
-		if n := keysPerPage(lines, target); n > 1.02*perPage {
-			shape.Lines, perPage = lines, n
+		n := keysPerPage(lines, target)
+		if n <= 1.02*perPage {
+			break
 		}
+		shape.Lines, perPage = lines, n
 	}
 	for spread := 1.5; ; shape.Segments, spread = 2*shape.Segments, 5 {
 		// One segment past its limit starts a whole layer, so leave room for

@@ -34,6 +34,7 @@ const (
 const (
 	firstSize = 4 << 10
 	readyStep = 64 << 10 // bytes made writable at once; all are written at the next sync
+	flushStep = 1 << 20  // bytes that are sent to the disk once full, which shortens the next sync
 	directLen = 512      // so many words are cheaper by write than through the mapping
 )
 
@@ -350,7 +351,10 @@ func (j *File) write(words []uint64) error {
 	if err != nil {
 		return damage.Classify(j.path, err)
 	}
-	_, err = file.WriteAt(osfs.Bytes(words), 8*int64(headerWords+j.Len()))
+	offset := 8 * int64(headerWords+j.Len())
+	if _, err = file.WriteAt(osfs.Bytes(words), offset); offset/flushStep != (offset+8*int64(len(words)))/flushStep {
+		file.StartWriting(offset&^(flushStep-1), flushStep)
+	}
 	return errors.Join(err, file.Close())
 }
 

@@ -275,3 +275,26 @@ func BenchmarkBatch(b *testing.B) {
 		})
 	}
 }
+
+func TestUint64BatchSpellsEveryLength(t *testing.T) {
+	typ, err := New("bytes")
+	if err != nil {
+		t.Fatal(err)
+	}
+	numbers := []uint64{0, 1<<64 - 1}
+	for n := uint64(1); n < 1<<63; n += n/7 + 1 {
+		numbers = append(numbers, n)
+	}
+	for _, power := range powersOf10 {
+		numbers = append(numbers, power-1, power)
+	}
+	values := make([]uint64, len(numbers))
+	if err := typ.HashUint64Batch(values, numbers); err != nil {
+		t.Fatal(err)
+	}
+	for i, n := range numbers {
+		if want, _ := typ.Hash(strconv.AppendUint(nil, n, 10)); values[i] != want {
+			t.Errorf("%d is not the key of its text", n)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"encoding/binary"
 	"strconv"
 
 	"github.com/filterstore/filterstore/internal/keyhash"
@@ -135,6 +136,10 @@ func (t *Type) NumberUint64(n uint64) (uint64, error) {
 // HashUint64Batch sets dst[i] to HashUint64(numbers[i]), and stops at the first
 // bad key.
 func (t *Type) HashUint64Batch(dst, numbers []uint64) error {
+	if t.Raw() {
+		hashDecimals(dst, numbers)
+		return nil
+	}
 	if !t.Numeric() {
 		return convert(dst, numbers, t.HashUint64)
 	}
@@ -156,6 +161,37 @@ func (t *Type) NumberUint64Batch(dst, numbers []uint64) error {
 		return convert(dst, numbers, t.NumberUint64)
 	}
 	return t.errNotNumeric()
+}
+
+// hashDecimals spells numbers some at a time, so that they are hashed side by side.
+func hashDecimals(dst, numbers []uint64) {
+	const group = 32
+	var (
+		text [group][24]byte
+		keys [group][]byte
+	)
+	for start := 0; start < len(numbers); start += group {
+		run := numbers[start:min(start+group, len(numbers))]
+		for i, n := range run {
+			if n >= 1e16 {
+				binary.LittleEndian.PutUint64(text[i][:], spell8(n/1e16))
+			}
+			binary.LittleEndian.PutUint64(text[i][8:], spell8(n/1e8%1e8))
+			binary.LittleEndian.PutUint64(text[i][16:], spell8(n%1e8))
+			keys[i] = text[i][24-max(countDigits(n), 1):]
+		}
+		keyhash.SumBatch(dst[start:], keys[:len(run)])
+	}
+}
+
+// spell8 returns the eight digits of n, the first in the low byte. It halves the
+// number three times, dividing all the parts at once by a multiplication.
+func spell8(n uint64) uint64 {
+	fours := n/10000 | n%10000<<32
+	high := fours * 10486 >> 20 & 0x0000007F0000007F
+	twos := high | (fours-100*high)<<16
+	high = twos * 103 >> 10 & 0x000F000F000F000F
+	return high | (twos-10*high)<<8 | 0x3030303030303030
 }
 
 func convert(dst, numbers []uint64, value func(uint64) (uint64, error)) (err error) {

@@ -17,6 +17,11 @@ func fallocate(file *os.File, offset, size int64) error {
 // Huge pages save most TLB misses of random access.
 func adviseMemory(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
 
+// StartWriting has the kernel begin to write a range out. It promises nothing.
+func (f *File) StartWriting(offset, size int64) {
+	_ = unix.SyncFileRange(int(f.os.Fd()), offset, size, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 // WillWrite makes a range of a writable mapping ready in one call, which costs
 // less than a fault for each page. The range starts at a multiple of 64 KiB.
 func (m *Mapping) WillWrite(offset, size int) {

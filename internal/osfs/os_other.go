@@ -11,5 +11,8 @@ func fallocate(*os.File, int64, int64) error { return errors.ErrUnsupported }
 
 func adviseMemory([]byte) {}
 
+// StartWriting is a hint that only Linux takes.
+func (f *File) StartWriting(_, _ int64) {}
+
 // WillWrite is a hint that only Linux takes.
 func (m *Mapping) WillWrite(_, _ int) {}

@@ -78,15 +78,17 @@ func (g Goal) Next(now Growth) (capacity uint64, rate float64) {
 	case now.Complete:
 		return max(withMargin, smallestLot), 0.9 * budget
 	default:
-		return max(4*now.Incoming, smallestLot), 0.5 * budget
+		return max(now.Incoming+step(now.Incoming), smallestLot), 0.5 * budget
 	}
 }
 
 // step trades layers, which slow lookups, against disk that may stay unused.
 func step(held uint64) uint64 {
 	switch {
-	case held < 16<<20:
+	case held < 1<<19:
 		return 4 * held
+	case held < 1<<26:
+		return 2 * held
 	case held < 1<<30:
 		return held
 	default:

@@ -100,25 +100,24 @@ func (t *Table) netAt(i, slot int) int32 {
 }
 
 // Net returns what the table remembers of v. It ends even on memory that was freed.
-func (t *Table) Net(v uint64) int32 { return t.find(t.home(v), v) }
+func (t *Table) Net(v uint64) int32 { return t.find(-1, v) }
 
+// find takes the home of v, or -1 if it is not known yet.
 func (t *Table) find(i int, v uint64) int32 {
 	if v == 0 {
 		return t.zero.Load()
 	}
+	if i < 0 {
+		i = t.home(v)
+	}
 	for range t.buckets {
 		b := &t.buckets[i]
-		// One branch on the outcome, and none on which slot it was.
+		// Most lookups miss, so these branches are predicted and cost next to nothing.
 		last := atomic.LoadUint64(&b[7])
-		match := is(atomic.LoadUint64(&b[0]) == v) | is(atomic.LoadUint64(&b[1]) == v)<<1 |
-			is(atomic.LoadUint64(&b[2]) == v)<<2 | is(atomic.LoadUint64(&b[3]) == v)<<3 |
-			is(atomic.LoadUint64(&b[4]) == v)<<4 | is(atomic.LoadUint64(&b[5]) == v)<<5 |
-			is(atomic.LoadUint64(&b[6]) == v)<<6 | is(last == v)<<7
-		if last == 0 && t.nets == nil {
-			return int32(is(match != 0))
-		}
-		if match != 0 {
-			return t.netAt(i, bits.TrailingZeros8(match))
+		if atomic.LoadUint64(&b[0]) == v || atomic.LoadUint64(&b[1]) == v || atomic.LoadUint64(&b[2]) == v ||
+			atomic.LoadUint64(&b[3]) == v || atomic.LoadUint64(&b[4]) == v || atomic.LoadUint64(&b[5]) == v ||
+			atomic.LoadUint64(&b[6]) == v || last == v {
+			return t.netOf(i, v)
 		}
 		if last == 0 {
 			break
@@ -128,6 +127,18 @@ func (t *Table) find(i int, v uint64) int32 {
 		}
 	}
 	return 0
+}
+
+// netOf returns the net of a value that is in a bucket.
+func (t *Table) netOf(i int, v uint64) int32 {
+	if t.nets == nil {
+		return 1
+	}
+	slot := 0
+	for s := 1; s < width; s++ {
+		slot |= s * int(is(atomic.LoadUint64(&t.buckets[i][s]) == v))
+	}
+	return t.nets[i*width+slot].Load()
 }
 
 func is(b bool) uint8 {
