@@ -61,7 +61,7 @@ func TestResentCommands(t *testing.T) {
 	if must(f.AddIfNew(ctx, keys[0])) || must(f.Stats(ctx)).Layers < 2 || sent.Load() < 120 {
 		t.Fatalf("after %d scripts: %+v", sent.Load(), must(f.Stats(ctx)))
 	}
-	s.wantOnly("f")
+	s.wantNoLitter()
 }
 
 func TestScriptCacheFlushed(t *testing.T) {
@@ -99,7 +99,7 @@ func TestOutOfMemory(t *testing.T) {
 			t.Fatalf("got %v; want Redis's OOM", err)
 		}
 		wantAll(t, f, keys)
-		s.wantOnly("f")
+		s.wantNoLitter()
 	}
 	large := filterstore.Config{Capacity: 5e7}
 	wantOOM(errOf(s.store().CreateFilter(ctx, "g", large)))

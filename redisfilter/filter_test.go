@@ -111,7 +111,7 @@ func staleHandles(t site) {
 			t.Fatal("a stale handle was wrong")
 		}
 		wantAll(t, reader, keys)
-		t.wantOnly("f")
+		t.wantNoLitter()
 	}
 	grown, replaced, merged := numbered("grown", 3000), numbered("replaced", 50), numbered("merged", 20)
 	follow(func() { ok(t, f.AddBatch(ctx, grown)) }, grown)
@@ -130,7 +130,7 @@ func staleHandles(t site) {
 		wantError(t, errOf(deduper.AddIfNew(ctx, grown[1])), filterstore.ErrNotFound)
 		must(t.store().CreateFilterIfNotExists(ctx, "f", cfg))
 	}
-	t.wantOnly("f")
+	t.wantNoLitter()
 }
 
 func loss(t site) {
@@ -163,7 +163,7 @@ func loss(t site) {
 		if lose != 1 {
 			must(t.store().Replace(ctx, "f", local))
 			wantAll(t, f, keys)
-			t.wantOnly("f")
+			t.wantNoLitter()
 			ok(t, v.client.Del(ctx, []string{v.settings, "", v.inventory}[lose]).Err())
 		}
 		if ok(t, t.store().DeleteFilter(ctx, "f")); len(t.keys()) > 0 {
@@ -197,7 +197,7 @@ func addRace(t site) {
 		}
 	}
 	wantAll(t, t.open("f"), keys)
-	t.wantOnly("f")
+	t.wantNoLitter()
 }
 
 func expiry(t site) {
@@ -331,7 +331,7 @@ func TestRateWithManyClients(t *testing.T) {
 	if after := must(f.Stats(ctx)); after != before || after.Layers > 4 || after.Count < 118_000 || after.Count > 121_000 {
 		t.Fatalf("%+v, and after repeats %+v", before, after)
 	}
-	s.wantOnly("f")
+	s.wantNoLitter()
 }
 
 func TestFixed(t *testing.T) {

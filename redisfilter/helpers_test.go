@@ -67,10 +67,10 @@ func (s site) flush() {
 	}
 }
 
-// wantOnly checks that the site holds one filter and no litter.
-func (s site) wantOnly(name string) {
+// wantOnly checks that the site holds the filter "f" and no litter.
+func (s site) wantNoLitter() {
 	s.Helper()
-	v := s.open(name).view.Load()
+	v := s.open("f").view.Load()
 	want := []string{v.settings, v.inventory}
 	for shard := range shardsOf(v.layers...) {
 		want = append(want, shard.key)

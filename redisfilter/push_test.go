@@ -95,7 +95,7 @@ func mergeBesideAdds(t site) {
 	if stats := must(f.Stats(ctx)); stats.Layers != 1 {
 		t.Fatalf("%+v", stats)
 	}
-	t.wantOnly("f")
+	t.wantNoLitter()
 }
 
 func TestRefusedMergeChangesNothing(t *testing.T) {
@@ -110,7 +110,7 @@ func TestRefusedMergeChangesNothing(t *testing.T) {
 	}
 	ok(t, f.Add(ctx, []byte("later")))
 	wantAll(t, f, append(keys, []byte("later")))
-	if s.wantOnly("f"); must(f.Stats(ctx)).Layers != 1 {
+	if s.wantNoLitter(); must(f.Stats(ctx)).Layers != 1 {
 		t.Fatal("the fence made the filter grow")
 	}
 }
@@ -164,7 +164,7 @@ func TestEveryStep(t *testing.T) {
 						}
 					}
 					must(s.store().Replace(ctx, "f", local))
-					s.wantOnly("f")
+					s.wantNoLitter()
 				}
 			}
 		})

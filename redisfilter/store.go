@@ -153,8 +153,8 @@ func (s *Store) Filters(ctx context.Context) ([]string, error) {
 	)
 	scan := func(ctx context.Context, node redis.Cmdable) error {
 		found := node.Scan(ctx, 0, keyPrefix+"*"+settingsSuffix, 4096).Iterator()
-		for found.Next(ctx) {
-			if name, err := url.QueryUnescape(strings.TrimSuffix(found.Val()[len(keyPrefix):], settingsSuffix)); err == nil {
+		for key := range found.Vals(ctx) {
+			if name, err := url.QueryUnescape(strings.TrimSuffix(key[len(keyPrefix):], settingsSuffix)); err == nil {
 				mu.Lock()
 				names = append(names, name)
 				mu.Unlock()
