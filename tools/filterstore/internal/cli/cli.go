@@ -93,7 +93,7 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 		a.createCommand(), a.addCommand(), a.checkCommand(), a.removeCommand(), a.dedupCommand(),
 		a.infoCommand(), a.planCommand(), a.verifyCommand(), a.unionCommand(), a.dropCommand(),
 		a.renameCommand(), a.dumpCommand(), a.backupCommand(), a.exportCommand(), a.importCommand(),
-		a.checkFileCommand(),
+		a.checkFileCommand(), a.pushCommand(), a.pullCommand(),
 	)
 	return root
 }

@@ -58,6 +58,9 @@ func isURL(location string) bool {
 
 // withStore runs use on the store at location. It is the one place that decides what a STORE is.
 func (a *app) withStore(location string, mode access, use func(store) error) error {
+	if isURL(location) {
+		return a.withRedis(location, func(s redisStore) error { return use(s) })
+	}
 	return a.withLocal(location, mode, func(s localStore) error { return use(s) })
 }
 

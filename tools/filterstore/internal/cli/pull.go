@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/redisfilter"
+)
+
+func (a *app) pullCommand() *cobra.Command {
+	var flags copyFlags
+	cmd := &cobra.Command{
+		Use:   "pull STORE NAME REDIS_URL [--replace|--merge]",
+		Short: "Copy a filter from Redis",
+		Long: `Copy a filter from Redis or Redis Cluster into a store, which is made if it is
+missing. If the store has a filter of that name, give --replace or --merge.`,
+		Example:           `  filterstore pull ./store seen redis://cache:6379 --replace`,
+		Args:              takes(3, 3),
+		ValidArgsFunction: a.completeFilter,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if flags.replace && flags.merge {
+				return errReplaceOrMerge
+			}
+			return a.withRedis(args[2], func(s redisStore) error {
+				from, err := s.open(args[1])
+				if err != nil {
+					return err
+				}
+				err = a.withLocal(args[0], toCreate, func(to localStore) error {
+					return a.withProgress("pulling", func(ctx context.Context) error { return a.pull(ctx, flags, from, to) })
+				})
+				if err == nil {
+					a.summarize("pulled %s", describe(from.Name(), from.Config()))
+				}
+				return err
+			})
+		},
+	}
+	flags.register(cmd)
+	return cmd
+}
+
+func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filter, to localStore) error {
+	name := from.Name()
+	old, err := to.Filter(name)
+	switch {
+	case errors.Is(err, filterstore.ErrNotFound):
+		_, err = from.Pull(ctx, to.Store, name)
+		return err
+	case flags.replace:
+		return pullOver(ctx, from, to)
+	case err != nil:
+		return err
+	case !flags.merge:
+		return fmt.Errorf("filter %q already exists in %s; %w", name, to.dir, errReplaceOrMerge)
+	}
+	scratch, err := a.newScratchStore()
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	pulled, err := from.Pull(ctx, scratch.Store, name)
+	if err != nil {
+		return err
+	}
+	return old.Union(ctx, pulled)
+}
+
+// pullOver lets the old filter go only once the new one is whole on disk.
+func pullOver(ctx context.Context, from *redisfilter.Filter, to localStore) error {
+	spare := "pulled-" + rand.Text()
+	if _, err := from.Pull(ctx, to.Store, spare); err != nil {
+		return err
+	}
+	err := to.DeleteFilter(from.Name())
+	if err == nil {
+		err = to.RenameFilter(spare, from.Name())
+	}
+	if err != nil {
+		return fmt.Errorf("the pulled filter is left under the name %q: %w", spare, err)
+	}
+	return nil
+}

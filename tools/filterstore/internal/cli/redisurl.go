@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+const redisPasswordVariable = "FILTERSTORE_REDIS_PASSWORD"
+
+// errRedisURL quotes nothing: in a URL that does not parse, any part may be the password.
+var errRedisURL = errors.New("that is not a valid Redis URL; the form is redis://[USER:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS\n" +
+	"Percent-encode any / ? # % or space in the password, or put it in " + redisPasswordVariable)
+
+func parseRedisURL(location string) (*redis.Options, error) {
+	u, err := url.Parse(location)
+	// An @ after the host means that the start of a password was taken for the host.
+	if err != nil || u.Scheme != "redis" && u.Scheme != "rediss" || u.Hostname() == "" ||
+		strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+		return nil, errRedisURL
+	}
+	opts, err := redis.ParseURL(location)
+	if err != nil {
+		return nil, errRedisURL
+	}
+	opts.Password = cmp.Or(opts.Password, os.Getenv(redisPasswordVariable))
+	return opts, nil
+}
+
+// connect returns a client for the server at a URL, or for the cluster that it is a node of.
+func connect(ctx context.Context, location string) (redis.UniversalClient, error) {
+	opts, err := parseRedisURL(location)
+	if err != nil {
+		return nil, err
+	}
+	logging.Disable() // what matters comes back as an error
+	node := redis.NewClient(opts)
+	if err := node.Ping(ctx).Err(); err != nil {
+		node.Close()
+		_, fromServer := errors.AsType[redis.Error](err)
+		switch {
+		case redis.IsAuthError(err):
+			err = errors.New("it did not accept the user and password; give them in the URL, or the password in " + redisPasswordVariable)
+		case fromServer && opts.Password != "": // a server may quote the command that it refuses
+			err = errors.New(strings.ReplaceAll(err.Error(), opts.Password, "..."))
+		}
+		return nil, fmt.Errorf("cannot use Redis at %s: %w", opts.Addr, err)
+	}
+	if inCluster := node.ClusterSlots(ctx).Err() == nil; !inCluster {
+		return node, nil
+	}
+	node.Close()
+	cluster, err := redis.ParseClusterURL(location)
+	if err != nil {
+		return nil, errors.New("the URL has an option that does not apply to a Redis cluster")
+	}
+	cluster.Password = opts.Password
+	return redis.NewClusterClient(cluster), nil
+}
