@@ -15,10 +15,12 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/filterstore/filterstore/internal/crashsim"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -405,10 +407,27 @@ func harmsInPlace(path string, data []byte) map[string]func() error {
 	return harms
 }
 
+// skipIfFaultsLackAddress is for emulators, where a fault in a mapping looks like a nil pointer.
+func skipIfFaultsLackAddress(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, make([]byte, pageSize), 0o666))
+	m, err := osfs.FS{}.Map(path, false)
+	must(t, err)
+	defer m.Close()
+	must(t, os.Truncate(path, 0))
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.Skipf("this system does not tell where a mapping faulted: %v", cause)
+		}
+	}()
+	osfs.Guard(func() { atomic.LoadUint64(&osfs.Words(m.Data)[2]) })
+}
+
 // TestDamageWhileMapped harms a file under a writer and a reader that have used
 // it, just after an add that only the journal holds.
 func TestDamageWhileMapped(t *testing.T) {
 	p := newSpecimen(t, 0)
+	skipIfFaultsLackAddress(t)
 	for _, path := range p.paths[1:] {
 		for how, harm := range harmsInPlace(filepath.Join(p.dir, path), p.files[path]) {
 			must(t, p.copyWith("", nil))
