@@ -91,6 +91,10 @@ func (l *layer) segmentOf(v uint64) *segment {
 		i, _ := bits.Mul64(v, uint64(len(l.segments)))
 		return l.segments[i]
 	}
+	return l.sortedSegment(v)
+}
+
+func (l *layer) sortedSegment(v uint64) *segment {
 	i := 0
 	for n := len(l.firsts); n > 1; n -= n / 2 {
 		_, below := bits.Sub64(v, l.firsts[i+n/2], 0) // random keys would mispredict a branch
@@ -126,7 +130,7 @@ func (l *layer) peek(v uint64) (count uint32, ok bool) {
 		return 0, true
 	}
 	v = l.stored(v)
-	s := l.segmentOf(v)
+	s := l.sortedSegment(v)
 	if !s.opened.Load() {
 		return 0, false
 	}
@@ -172,7 +176,7 @@ func (l *layer) peekBatch(values []uint64, counts []uint32, cold []coldValue, of
 		for i, v := range run {
 			n := int(numbers[i])
 			if !found {
-				if s, n = l.segmentOf(v), -1; s.opened.Load() {
+				if s, n = l.sortedSegment(v), -1; s.opened.Load() {
 					n = s.tail.index.Find(v)
 				}
 			}

@@ -40,7 +40,16 @@ func (f *Filter) HasString(key string) (bool, error) { return f.Has(bytesOf(key)
 
 // HasUint64 is [Filter.Has] for the decimal text of n.
 func (f *Filter) HasUint64(n uint64) (bool, error) {
-	count, err := f.count(f.numberValue(n))
+	var err error
+	if !f.plainNumbers {
+		if n, err = f.numberValue(n); err != nil {
+			return false, err
+		}
+	}
+	count, ok := f.peek(n)
+	if !ok {
+		count, err = f.countSlowly(n)
+	}
 	return count > 0, err
 }
 
@@ -90,6 +99,9 @@ func (f *filter) peek(value uint64) (count uint32, ok bool) {
 	switch {
 	case v == nil:
 	case f.head != nil && f.behind(v):
+	case v.whole != nil:
+		count, ok = v.whole.peek(value)
+		return count, ok && f.view.Load() == v
 	case v.only == nil:
 		count, ok = f.peekAll(v, value)
 		return count, ok && f.view.Load() == v

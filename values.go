@@ -14,10 +14,12 @@ type valuer struct {
 	keyType *keys.Type
 	raw     bool // the value is the hash of the key as it is
 	exact   bool // the value is the key's number
+	// plainNumbers says that a uint64 is its own value.
+	plainNumbers bool
 }
 
 func newValuer(keyType *keys.Type, kind Kind) valuer {
-	return valuer{keyType: keyType, raw: keyType.Raw(), exact: kind == Exact}
+	return valuer{keyType: keyType, raw: keyType.Raw(), exact: kind == Exact, plainNumbers: kind == Exact && keyType.Spec() == "int"}
 }
 
 func (k *valuer) value(key []byte) (uint64, error) {

@@ -13,11 +13,14 @@ import (
 // moment. Only the newest table changes, by gaining values. A view holds all
 // that it refers to, and the filter holds its current view.
 type view struct {
-	only   *bloom.Probe // of the layer, if there is just one and it is a Bloom layer that never expires
 	layers []*layer
 	tables []*index      // oldest first
 	tail   *journal.File // in a read-only store: where the writer appends
 	most   int64         // the highest count of a key: 1 in a set
+
+	// Short cuts for single lookups, if there is one layer and it never expires.
+	only  *bloom.Probe // its Bloom pages
+	whole *layer       // its sorted pages, if nothing is pending
 
 	pins  atomic.Int32
 	held  []*shared
@@ -30,8 +33,12 @@ func (f *filter) publish() {
 	if f.kind == Counting {
 		v.most = math.MaxUint32
 	}
-	if f.kind == Bloom && len(f.layers) == 1 && f.epochSpan == 0 {
+	switch {
+	case len(f.layers) != 1 || f.epochSpan > 0:
+	case f.kind == Bloom:
 		v.only = &f.layers[0].probe
+	case len(f.pendings) == 0:
+		v.whole = f.layers[0]
 	}
 	for _, l := range f.layers {
 		for _, s := range l.segments {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/keyhash"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -11,6 +12,9 @@ import (
 // key, in any process and after a kill; [Filter.Sync] makes that proof against
 // power loss. It waits only when merges cannot keep up.
 func (f *Filter) Add(key []byte) error {
+	if f.raw {
+		return f.change(keyhash.Sum(key), add)
+	}
 	value, err := f.value(key)
 	if err != nil {
 		return err
@@ -119,6 +123,10 @@ func (f *filter) change(value uint64, by int32) error {
 		}
 		f.mu.Leave()
 	}
+	return f.changeSlowly(value, by)
+}
+
+func (f *filter) changeSlowly(value uint64, by int32) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.room(1); err != nil {

@@ -33,9 +33,9 @@ const (
 
 const (
 	firstSize = 4 << 10
-	readyStep = 64 << 10 // bytes made writable at once; all are written at the next sync
-	flushStep = 1 << 20  // bytes that are sent to the disk once full, which shortens the next sync
-	directLen = 512      // so many words are cheaper by write than through the mapping
+	readyStep = 8 << 10 // words prepared at once; a sync writes all of them
+	flushStep = 1 << 20 // bytes that are sent to the disk once full, which shortens the next sync
+	directLen = 512     // so many words are cheaper by write than through the mapping
 )
 
 var magic = binary.LittleEndian.Uint64([]byte("FSJOURNL"))
@@ -74,11 +74,12 @@ type File struct {
 	id       ID
 	writable bool
 
-	header *[headerWords]uint64
-	words  []uint64      // all that is allocated
-	end    Mark          // of the words in use
-	ready  int           // bytes that were prepared for stores
-	seen   atomic.Uint64 // the tail as Follow last found it
+	header  *[headerWords]uint64
+	words   []uint64      // all that is allocated
+	end     Mark          // of the words in use
+	ready   int           // words that were prepared for stores
+	flushed int64         // bytes that were sent to the disk
+	seen    atomic.Uint64 // the tail as Follow last found it
 
 	// Each growth maps the file anew; the old mappings stay for those who use them.
 	mapMu    sync.Mutex
@@ -310,7 +311,6 @@ func (j *File) Grow(n int) error {
 	if err := file.Allocate(j.Bytes(), size); err != nil {
 		return err
 	}
-	j.ready = 0
 	return j.remap()
 }
 
@@ -331,10 +331,10 @@ func (j *File) Append(words ...uint64) (err error) {
 		}
 		end = end.plusAll(words)
 	} else {
-		if offset := 8 * (headerWords + at); offset >= j.ready && offset >= readyStep {
-			offset &^= readyStep - 1
-			j.newest().WillWrite(offset, readyStep)
-			j.ready = offset + readyStep
+		if at >= j.ready {
+			if err := j.prepare(); err != nil {
+				return err
+			}
 		}
 		for i, w := range words {
 			j.words[at+i] = w
@@ -346,15 +346,33 @@ func (j *File) Append(words ...uint64) (err error) {
 	return nil
 }
 
+var zeros [readyStep]uint64
+
+// prepare writes zeros ahead of the end. The kernel then holds them in one
+// piece of memory, which takes a fifth of the time that page after page would.
+func (j *File) prepare() error {
+	ready := min((headerWords+j.Len()+readyStep)&^(readyStep-1)-headerWords, len(j.words))
+	if ready > readyStep { // a short journal is not worth it
+		if err := j.write(zeros[:ready-j.Len()]); err != nil {
+			return err
+		}
+	}
+	j.ready = ready
+	return nil
+}
+
+// write puts words at the end, without moving it.
 func (j *File) write(words []uint64) error {
 	file, err := j.fs.Edit(j.path)
 	if err != nil {
 		return damage.Classify(j.path, err)
 	}
 	offset := 8 * int64(headerWords+j.Len())
-	if _, err = file.WriteAt(osfs.Bytes(words), offset); offset/flushStep != (offset+8*int64(len(words)))/flushStep {
-		file.StartWriting(offset&^(flushStep-1), flushStep)
+	if full := offset &^ (flushStep - 1); full > j.flushed {
+		file.StartWriting(j.flushed, full-j.flushed)
+		j.flushed = full
 	}
+	_, err = file.WriteAt(osfs.Bytes(words), offset)
 	return errors.Join(err, file.Close())
 }
 

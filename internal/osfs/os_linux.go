@@ -21,9 +21,3 @@ func adviseMemory(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
 func (f *File) StartWriting(offset, size int64) {
 	_ = unix.SyncFileRange(int(f.os.Fd()), offset, size, unix.SYNC_FILE_RANGE_WRITE)
 }
-
-// WillWrite makes a range of a writable mapping ready in one call, which costs
-// less than a fault for each page. The range starts at a multiple of 64 KiB.
-func (m *Mapping) WillWrite(offset, size int) {
-	_ = unix.Madvise(m.Data[offset:min(offset+size, len(m.Data))], unix.MADV_POPULATE_WRITE)
-}

@@ -13,6 +13,3 @@ func adviseMemory([]byte) {}
 
 // StartWriting is a hint that only Linux takes.
 func (f *File) StartWriting(_, _ int64) {}
-
-// WillWrite is a hint that only Linux takes.
-func (m *Mapping) WillWrite(_, _ int) {}

@@ -85,7 +85,10 @@ func (x *fixture) lookupRows(peers *bloomPeers) {
 		defer s.discard()
 		s.load(keys.slice(0, merged))
 		s.addPending(keys.slice(merged, keys.len()))
-		r := p.time(func() { s.has(p, 0, len(p.keys)) })
+		r := p.time(func() {
+			s.addPending(keys.slice(0, 1)) // the store merges once adds pause
+			s.has(p, 0, len(p.keys))
+		})
 		r.note += fmt.Sprintf(", %v still pending", count(must(s.Stats()).PendingKeys))
 		return r.beside(peers.classicTest().atLeast(x.target(1.5, 1.5)), peers.parquetCheck())
 	})
