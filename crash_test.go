@@ -468,11 +468,17 @@ func (h *history) create(name string, cfg Config) bool {
 }
 
 func (h *history) change(name string, keys []int, by int16) bool {
-	singly := len(keys) < 100 && h.random.IntN(2) == 0
+	singly, asking := len(keys) < 100 && h.random.IntN(2) == 0, h.random.IntN(3) == 0
 	return h.on(name, fmt.Sprintf("change %+d keys of", int(by)*len(keys)), func(f *Filter) (err error) {
 		one, batch := f.Add, f.AddBatch
-		if by < 0 {
+		switch {
+		case by < 0 && asking:
+			one, batch = func(key []byte) error { _, err := f.RemoveIfPresent(key); return err }, f.RemoveBatch
+		case by < 0:
 			one, batch = f.Remove, f.RemoveBatch
+		case asking && f.kind != Counting:
+			one = func(key []byte) error { _, err := f.AddIfNew(key); return err }
+			batch = func(keys [][]byte) error { _, err := f.AddIfNewBatch(nil, keys); return err }
 		}
 		if !singly {
 			return batch(keysAt(keys))
@@ -740,6 +746,27 @@ func TestPowerLoss(t *testing.T) {
 		points += h.points
 	}
 	t.Logf("%d crash points in %d histories", points, seed-firstSeed(t))
+}
+
+// TestChangesDuringRebuildAreKept makes changes that mean nothing to the old contents, but do to the new.
+func TestChangesDuringRebuildAreKept(t *testing.T) {
+	for _, cfg := range []Config{{Kind: Bloom}, {Kind: Exact}, {Kind: Bloom, Capacity: 10, Fixed: true}, {Kind: Exact, Capacity: 10, Fixed: true}} {
+		s, old, loaded := openStore(t, memoryDir(t), Options{}), modelKeys[:2], modelKeys[2:4]
+		f := create(t, s, "a", cfg)
+		load(t, f, old)
+		l, err := s.Rebuild("a", cfg)
+		must(t, err)
+		_, err = f.AddIfNew(old[0])
+		must(t, cmp.Or(err, f.Add(old[1])))
+		if cfg.Kind == Exact {
+			_, err = f.RemoveIfPresent(loaded[0])
+			must(t, cmp.Or(err, f.Remove(loaded[1])))
+		}
+		must(t, commit(l, loaded))
+		if kept, left := hits(t, f, old), hits(t, f, loaded); kept != 2 || cfg.Kind == Exact && left != 0 {
+			t.Errorf("%+v has %d of 2 added keys, and %d of 2 loaded ones", cfg, kept, left)
+		}
+	}
 }
 
 func isSync(e osfs.Event) bool {

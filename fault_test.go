@@ -338,6 +338,40 @@ func TestFaultsInTheBackground(t *testing.T) {
 	}
 }
 
+// TestWriterOutrunsFailingMerges keeps adding until there is no room left but by a merge.
+func TestWriterOutrunsFailingMerges(t *testing.T) {
+	keys := keyRange(0, 400_000)
+	eachKind(t, func(t *testing.T, kind Kind) {
+		var full atomic.Bool
+		full.Store(true)
+		s := openStore(t, memoryDir(t), Options{Memory: 2 << 20, fs: osfs.FS{Hook: func(e osfs.Event) error {
+			if full.Load() && e.Op == osfs.OpWrite && filepath.Ext(e.Path) == "."+segmentSuffix {
+				time.Sleep(5 * time.Millisecond) // for the writer to catch up and wait
+				return syscall.ENOSPC
+			}
+			return nil
+		}}})
+		f, added := create(t, s, "a", Config{Kind: kind}), 0
+		promptly("the writer", func() {
+			for refusals := 0; added < len(keys) && refusals < 3; {
+				if err := f.AddBatch(keys[added : added+1000]); err == nil {
+					added, refusals = added+1000, 0
+				} else if refusals++; !errors.Is(err, syscall.ENOSPC) {
+					t.Errorf("the error hides its cause: %v", err)
+				}
+			}
+		})
+		if added == len(keys) {
+			t.Fatal("all keys were taken, though no merge succeeded")
+		}
+		wantAll(t, f, keys[:added])
+		full.Store(false)
+		must(t, f.AddBatch(keys[added:added+50_000]))
+		_, f = reopen(t, s, "a")
+		wantAll(t, f, keys[:added+50_000])
+	})
+}
+
 // TestSlowSyncStallsNobody holds each sync of a call in turn, until adds and lookups have got past it.
 func TestSlowSyncStallsNobody(t *testing.T) {
 	calls := map[string]func(*Filter) error{
