@@ -158,7 +158,9 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 	}
 	return b.commit(layers, []*pending{p}, func(r *record.Filter) {
 		if r.Fixed && f.kind == Bloom {
-			r.Accepted += uint64(p.net)
+			// A journal that was read back cannot tell renewals from new keys.
+			estimate := sizeOf(layers...).keys
+			r.Accepted = min(r.Accepted+uint64(p.net), estimate+uint64(math.Sqrt(float64(estimate))))
 		}
 	})
 }

@@ -257,14 +257,18 @@ func (f *filter) appendNeeded(values []uint64, by int32, report func(changed boo
 
 func (f *filter) appendIfNeeded(value uint64, count uint32, by int32, report func(changed bool)) error {
 	changed := (count == 0) == (by == add)
-	// A repeat counts in a Counting filter; and bits that will expire prove nothing.
-	needed := changed || by == add && (f.kind == Counting || f.epochSpan > 0 && f.active.index.Net(value) == 0)
-	if needed {
-		if f.counted && by == add && f.held() >= f.limit {
-			return f.errFull(f.settings)
-		}
+	counts := changed || by == add && f.kind == Counting
+	// What the filter holds proves nothing if it will expire, or be replaced.
+	renews := (f.epochSpan > 0 || f.rebuild != nil && f.kind != Counting) && f.active.index.Net(value) != by
+	if counts && by == add && f.counted && f.held() >= f.limit {
+		return f.errFull(f.settings)
+	}
+	if counts || renews {
 		if err := f.appendAll([]uint64{value}, by); err != nil {
 			return err
+		}
+		if !counts && f.epochSpan == 0 {
+			f.active.net -= int64(by)
 		}
 	}
 	if report != nil {
