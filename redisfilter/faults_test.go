@@ -64,6 +64,18 @@ func TestResentCommands(t *testing.T) {
 	s.wantNoLitter()
 }
 
+// TestAddOvertakenByGrowth has a client add to a layer that is no longer the newest.
+func TestAddOvertakenByGrowth(t *testing.T) {
+	s, key := alone(t), []byte("contested")
+	f := s.create("f", filterstore.Config{Capacity: 100, FPRate: 1e-6})
+	slow := s.open()
+	// Growing by hand leaves room in the old layer, as when another of its shards is the full one.
+	must(f.place.change(ctx, "", func(ctx context.Context, c *change) error { return c.grow(ctx, 0) }))
+	if !must(f.AddIfNew(ctx, key)) || must(slow.AddIfNew(ctx, key)) {
+		t.Fatal("the key was not new exactly once")
+	}
+}
+
 func TestScriptCacheFlushed(t *testing.T) {
 	s := alone(t)
 	f := s.create("f", filterstore.Config{})
@@ -162,7 +174,7 @@ func TestLease(t *testing.T) {
 		})
 	}
 	creators.Wait()
-	wantAll(t, s.open("f"), numbered("k", 4))
+	wantAll(t, s.open(), numbered("k", 4))
 }
 
 func TestReplicas(t *testing.T) {
@@ -174,10 +186,10 @@ func TestReplicas(t *testing.T) {
 	f, keys := must(patient.CreateFilter(ctx, "f", filterstore.Config{Capacity: 100})), numbered("k", 5000)
 	ok(t, f.AddBatch(ctx, keys))
 	ok(t, replica.servers[0].Admin.Do(ctx, "replicaof", "no", "one").Err())
-	wantAll(t, replica.open("f"), keys)
+	wantAll(t, replica.open(), keys)
 
 	replica.servers[0].Kill()
-	ok(t, s.open("f").Add(ctx, []byte("unconfirmed")))
+	ok(t, s.open().Add(ctx, []byte("unconfirmed")))
 	hasty := must(must(New(s.client(), &Options{Replicas: 1, ReplicaTimeout: time.Millisecond})).Filter(ctx, "f"))
 	wantError(t, hasty.Add(ctx, []byte("unconfirmed")), ErrNotReplicated)
 	added, err := hasty.AddIfNew(ctx, []byte("new"))
@@ -197,6 +209,18 @@ func TestClientSideCacheIsBypassed(t *testing.T) {
 	}
 	if stats := s.servers[0].Admin.Info(ctx, "commandstats").Val(); !strings.Contains(stats, "cmdstat_getrange:calls=5,") {
 		t.Fatalf("five lookups ran\n%s", stats)
+	}
+}
+
+func TestLookupsNeedFewRights(t *testing.T) {
+	s, keys := alone(t), numbered("k", 10)
+	ok(t, s.create("f", filterstore.Config{}).AddBatch(ctx, keys))
+	ok(t, s.servers[0].Admin.ACLSetUser(ctx, "reader", "on", ">secret", "~filterstore:*", "+hgetall", "+hexists", "+hmget", "+getrange").Err())
+	client := redis.NewClient(&redis.Options{Addr: s.servers[0].Addr, Username: "reader", Password: "secret"})
+	defer client.Close()
+	f := must(must(New(client, nil)).Filter(ctx, "f"))
+	if wantAll(t, f, keys); f.Add(ctx, []byte("new")) == nil {
+		t.Fatal("an add without the right returned nil")
 	}
 }
 

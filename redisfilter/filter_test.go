@@ -2,6 +2,7 @@ package redisfilter
 
 import (
 	"errors"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -34,6 +35,7 @@ func TestEverywhere(t *testing.T) {
 		t.Parallel()
 		servers := redistest.StartCluster(t)
 		run(t, servers)
+		t.Run("moved", func(t *testing.T) { movedSlot(site{t, servers}) })
 		t.Run("large", func(t *testing.T) { largeAndThenDeadNode(site{t, servers}) })
 	})
 }
@@ -99,7 +101,7 @@ func order(t site) {
 func staleHandles(t site) {
 	cfg := filterstore.Config{Capacity: 100, FPRate: 1e-6}
 	f := t.create("f", cfg)
-	stale := func() (reader, adder, deduper *Filter) { return t.open("f"), t.open("f"), t.open("f") }
+	stale := func() (reader, adder, deduper *Filter) { return t.open(), t.open(), t.open() }
 	follow := func(change func(), keys [][]byte) {
 		t.Helper()
 		reader, adder, deduper := stale()
@@ -107,7 +109,7 @@ func staleHandles(t site) {
 		last := keys[len(keys)-1]
 		mine := append([]byte("after "), last...)
 		ok(t, adder.Add(ctx, mine))
-		if !must(reader.Has(ctx, last)) || must(deduper.AddIfNew(ctx, last)) || !must(t.open("f").Has(ctx, mine)) {
+		if !must(reader.Has(ctx, last)) || must(deduper.AddIfNew(ctx, last)) || !must(t.open().Has(ctx, mine)) {
 			t.Fatal("a stale handle was wrong")
 		}
 		wantAll(t, reader, keys)
@@ -179,7 +181,7 @@ func addRace(t site) {
 	wins := make([]atomic.Int32, len(keys))
 	var clients sync.WaitGroup
 	for client := range 8 {
-		f := t.open("f")
+		f := t.open()
 		clients.Go(func() {
 			for at, size := 0, 50+37*client; at < len(keys); at += size {
 				for i, added := range must(f.AddIfNewBatch(ctx, nil, keys[at:min(at+size, len(keys))])) {
@@ -196,7 +198,7 @@ func addRace(t site) {
 			t.Fatalf("key %d was new %d times", i, n)
 		}
 	}
-	wantAll(t, t.open("f"), keys)
+	wantAll(t, t.open(), keys)
 	t.wantNoLitter()
 }
 
@@ -233,6 +235,31 @@ func expiry(t site) {
 		}
 	}
 	t.create("f", cfg)
+}
+
+// movedSlot moves a shard to another node under a client that knows the old one.
+func movedSlot(t site) {
+	t.flush()
+	f, keys := t.create("f", filterstore.Config{Capacity: 1000, FPRate: 1e-6}), numbered("k", 300)
+	ok(t, f.AddBatch(ctx, keys[:100]))
+	key := f.view.Load().newest().shards[0].key
+	at := slices.IndexFunc(t.servers, func(s *redistest.Server) bool { return s.Admin.Exists(ctx, key).Val() == 1 })
+	from, to, third := t.servers[at].Admin, t.servers[(at+1)%3].Admin, t.servers[(at+2)%3].Admin
+	slot, toID := must(from.ClusterKeySlot(ctx, key).Result()), must(to.ClusterMyID(ctx).Result())
+	ok(t, to.Do(ctx, "cluster", "setslot", slot, "importing", from.ClusterMyID(ctx).Val()).Err())
+	ok(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", toID).Err())
+	host, port, _ := net.SplitHostPort(to.Options().Addr)
+	for _, key := range must(from.ClusterGetKeysInSlot(ctx, int(slot), 10).Result()) {
+		ok(t, from.Migrate(ctx, host, port, key, 0, 4*time.Second).Err())
+	}
+	ok(t, f.AddBatch(ctx, keys[100:200]))
+	wantAll(t, f, keys[:200])
+	for _, node := range []*redis.Client{to, from, third} {
+		ok(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
+	}
+	if added := must(f.AddIfNewBatch(ctx, nil, keys)); countTrue(added) != 100 || countTrue(added[200:]) != 100 {
+		t.Fatalf("%d keys were new", countTrue(added))
+	}
 }
 
 func largeAndThenDeadNode(t site) {
@@ -313,7 +340,7 @@ func TestRateWithManyClients(t *testing.T) {
 	for half := range slices.Chunk(keys, len(keys)/2) {
 		var clients sync.WaitGroup
 		for share := range slices.Chunk(half, len(half)/8) {
-			mine := s.open("f")
+			mine := s.open()
 			clients.Go(func() {
 				for batch := range slices.Chunk(share, 2500) {
 					if err := mine.AddBatch(ctx, batch); err != nil {

@@ -50,7 +50,8 @@ func (s site) create(name string, cfg filterstore.Config) *Filter {
 	return must(s.store().CreateFilter(ctx, name, cfg))
 }
 
-func (s site) open(name string) *Filter { return must(s.store().Filter(ctx, name)) }
+// open is another machine's handle on the filter "f".
+func (s site) open() *Filter { return must(s.store().Filter(ctx, "f")) }
 
 // keys lists what Redis holds for good: no receipts and no markers.
 func (s site) keys() (all []string) {
@@ -70,7 +71,7 @@ func (s site) flush() {
 // wantOnly checks that the site holds the filter "f" and no litter.
 func (s site) wantNoLitter() {
 	s.Helper()
-	v := s.open("f").view.Load()
+	v := s.open().view.Load()
 	want := []string{v.settings, v.inventory}
 	for shard := range shardsOf(v.layers...) {
 		want = append(want, shard.key)

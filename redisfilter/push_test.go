@@ -72,7 +72,7 @@ func mergeBesideAdds(t site) {
 		added  [2][][]byte
 	)
 	for i, prefix := range []string{"a", "b"} {
-		mine := t.open("f")
+		mine := t.open()
 		adders.Go(func() {
 			for batch := range slices.Chunk(numbered(prefix, 30_000), 10) {
 				if n := countTrue(must(mine.AddIfNewBatch(ctx, nil, batch))); n != len(batch) {

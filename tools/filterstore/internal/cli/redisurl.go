@@ -53,7 +53,7 @@ func connect(ctx context.Context, location string) (redis.UniversalClient, error
 		}
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", opts.Addr, err)
 	}
-	if inCluster := node.ClusterSlots(ctx).Err() == nil; !inCluster {
+	if inCluster := node.Do(ctx, "cluster", "slots").Err() == nil; !inCluster {
 		return node, nil
 	}
 	node.Close()
