@@ -71,7 +71,7 @@ func TestAddOvertakenByGrowth(t *testing.T) {
 	slow := s.open()
 	// Growing by hand leaves room in the old layer, as when another of its shards is the full one.
 	must(f.place.change(ctx, "", func(ctx context.Context, c *change) error { return c.grow(ctx, 0) }))
-	if !must(f.AddIfNew(ctx, key)) || must(slow.AddIfNew(ctx, key)) {
+	if !must(s.open().AddIfNew(ctx, key)) || must(slow.AddIfNew(ctx, key)) {
 		t.Fatal("the key was not new exactly once")
 	}
 }
