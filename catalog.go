@@ -246,7 +246,7 @@ func (in *contents) recount(visit func(name string, data []byte)) (found summary
 	intact = true
 	room := in.filters.Tx().Size() // damaged pages can claim any length, or repeat for ever
 	err = in.filters.ForEach(func(name, data []byte) error {
-		if room -= int64(len(name) + len(data) + 1); room < 0 || len(name) > maxNameBytes {
+		if room -= int64(len(name) + len(data) + 1); room < 0 || len(name) > record.MaxNameBytes {
 			return damage.In(in.path, "its entries do not fit in it")
 		}
 		intact = found.count(name, data, 1) && intact

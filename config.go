@@ -1,14 +1,10 @@
 package filterstore
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
@@ -96,47 +92,4 @@ func checkKeyType(s record.Settings, keyType *keys.Type) error {
 
 func configOf(s record.Settings) Config {
 	return Config{Capacity: s.Capacity, FPRate: s.FPRate, Kind: Kind(s.Kind), Keys: KeyType(s.Keys), Fixed: s.Fixed, TTL: s.TTL}
-}
-
-// sameMeaning checks the settings that decide what a stored value means.
-func sameMeaning(has, wants record.Settings) error {
-	return cmp.Or(differs("Kind", has.Kind, wants.Kind), differs("Keys", has.Keys, wants.Keys), differs("TTL", has.TTL, wants.TTL))
-}
-
-func sameSettings(has, wants record.Settings) error {
-	return cmp.Or(sameMeaning(has, wants), differs("Capacity", has.Capacity, wants.Capacity),
-		differs("FPRate", has.FPRate, wants.FPRate), differs("Fixed", has.Fixed, wants.Fixed))
-}
-
-// joinable checks that the values of one filter may go into another.
-func joinable(has, wants record.Settings) error {
-	same := sameSettings
-	if has.Kind == record.Exact {
-		same = sameMeaning
-	}
-	if err := same(has, wants); err != nil || bytes.Equal(has.KeyRule, wants.KeyRule) {
-		return err
-	}
-	return fmt.Errorf("%w: Keys are %s in both, but by the rules of different releases", ErrConfigMismatch, has.Keys)
-}
-
-func differs[T comparable](setting string, has, wants T) error {
-	if has == wants {
-		return nil
-	}
-	return fmt.Errorf("%w: %s is %v, not %v", ErrConfigMismatch, setting, has, wants)
-}
-
-const maxNameBytes = 1024
-
-func checkName(name string) error {
-	switch {
-	case name == "":
-		return errors.New("a filter's name cannot be empty")
-	case len(name) > maxNameBytes:
-		return fmt.Errorf("a filter's name has at most %d bytes, and this one has %d", maxNameBytes, len(name))
-	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("a filter's name is UTF-8 text without control characters, unlike %q", name)
-	}
-	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // The errors that callers branch on, with [errors.Is]. A call that a filter's
@@ -17,7 +18,7 @@ var (
 	// ErrExists means that a name is taken.
 	ErrExists = errors.New("already exists")
 	// ErrConfigMismatch means that settings which must agree do not.
-	ErrConfigMismatch = errors.New("settings differ")
+	ErrConfigMismatch = record.ErrMismatch
 	// ErrClosed means that the store or the loader was closed.
 	ErrClosed = errors.New("closed")
 	// ErrReadOnly means that a store opened read-only was asked to change.

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 
 	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // Export writes the filter as it is now, with its settings and cursor, as one
@@ -41,7 +43,7 @@ func (f *Filter) Export(ctx context.Context, w io.Writer) error {
 // durably, or gives [ErrExists]. A stream that is damaged or cut short gives
 // [ErrCorrupt] and changes nothing. It reads r to the stream's end and no further.
 func (s *Store) Import(ctx context.Context, name string, r io.Reader) (f *Filter, err error) {
-	if err := cmp.Or(s.writable(), checkName(name), s.checkFree(name)); err != nil {
+	if err := cmp.Or(s.writable(), record.CheckName(name), s.checkFree(name)); err != nil {
 		return nil, err
 	}
 	err = s.running(ctx, func(ctx context.Context) error {
@@ -63,6 +65,53 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (f *Filter
 		return err
 	})
 	return f, err
+}
+
+// Replace is [Store.Import] in place of this filter's contents and cursor. It
+// is a [Store.Rebuild] from the stream, with the same promises and limits.
+func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
+	if err := f.writable(); err != nil {
+		return err
+	}
+	in, err := archive.NewReader(r)
+	if err != nil {
+		return err
+	}
+	own := f.record.Load()
+	if err := cmp.Or(own.SameMeaning(in.Filter.Settings), own.SameRule(in.Filter.Settings)); err != nil {
+		return errFilter(own.Name, err)
+	}
+	l := &Loader{settings: in.Filter.Settings, stream: in, count: math.MaxInt64}
+	if err := l.startReplacing(f); err != nil {
+		return err
+	}
+	return l.CommitContext(ctx)
+}
+
+// unpack writes a stream's contents as layers, with its journals merged in.
+func (b *build) unpack(in *archive.Reader) ([]*layer, error) {
+	r, err := b.copyIn(in.Filter, streamSource{in})
+	if err != nil {
+		return nil, err
+	}
+	made := map[uint64]*segment{}
+	for _, s := range b.made {
+		made[s.File] = s
+	}
+	layers := b.filter.layersOf(r, made)
+	for _, j := range r.Journals {
+		p, err := b.filter.openJournal(j)
+		if err != nil {
+			return nil, err
+		}
+		if err = p.journal.Follow(func([]uint64) error { return nil }); err == nil {
+			layers, err = b.applyJournal(layers, p)
+		}
+		if p.free(); err != nil {
+			return nil, err
+		}
+	}
+	return layers, nil
 }
 
 // streamSource is asked for its blocks in the order in which they come.

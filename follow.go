@@ -102,7 +102,6 @@ func (f *filter) follow() error {
 
 // adopt makes a record the filter's state, and keeps what it already has open. It needs f.mu.
 func (f *filter) adopt(r *record.Filter) error {
-	d := f.store.folder
 	var pendings []*pending
 	for _, j := range r.Journals {
 		i := slices.IndexFunc(f.pendings, func(p *pending) bool { return p.file == j.File })
@@ -110,28 +109,16 @@ func (f *filter) adopt(r *record.Filter) error {
 			pendings = append(pendings, f.pendings[i])
 			continue
 		}
-		file, err := journal.Open(d.fs, d.path(f.id, j.File, journalSuffix), journal.ID{Filter: f.id, File: j.File}, !d.readOnly)
+		p, err := f.openJournal(j)
 		if err != nil {
 			return err
 		}
-		p := f.newPending(j, file)
 		p.hold()
 		defer p.release()
 		pendings = append(pendings, p)
 	}
-	open := segmentsOf(f.layers)
-	var layers []*layer
-	for _, l := range r.Layers {
-		segments := make([]*segment, len(l.Segments))
-		for i, s := range l.Segments {
-			if segments[i] = open[s.File]; segments[i] == nil {
-				segments[i] = newSegment(d, f.id, s)
-			}
-		}
-		layers = append(layers, newLayer(layoutOf(l), segments))
-	}
 	f.record.Store(r)
-	f.setContents(layers, pendings)
+	f.setContents(f.layersOf(r, segmentsOf(f.layers)), pendings)
 	if err := f.readJournals(); err != nil {
 		return err
 	}
@@ -141,6 +128,29 @@ func (f *filter) adopt(r *record.Filter) error {
 		}
 	}
 	return nil
+}
+
+func (f *filter) openJournal(j record.Journal) (*pending, error) {
+	d := f.store.folder
+	file, err := journal.Open(d.fs, d.path(f.id, j.File, journalSuffix), journal.ID{Filter: f.id, File: j.File}, !d.readOnly)
+	if err != nil {
+		return nil, err
+	}
+	return f.newPending(j, file), nil
+}
+
+// layersOf returns the layers of a record, with those of its segments that are known already.
+func (f *filter) layersOf(r *record.Filter, known map[uint64]*segment) (layers []*layer) {
+	for _, l := range r.Layers {
+		segments := make([]*segment, len(l.Segments))
+		for i, s := range l.Segments {
+			if segments[i] = known[s.File]; segments[i] == nil {
+				segments[i] = newSegment(f.store.folder, f.id, s)
+			}
+		}
+		layers = append(layers, newLayer(layoutOf(l), segments))
+	}
+	return layers
 }
 
 func checkLength(file *journal.File, r record.Journal) error {

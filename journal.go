@@ -38,7 +38,7 @@ type writer struct {
 // setContents publishes new layers and pendings, which the record already names.
 func (f *filter) setContents(layers []*layer, pendings []*pending) {
 	r := f.record.Load()
-	if sameSettings(f.settings, r.Settings) != nil {
+	if f.settings.Same(r.Settings) != nil {
 		f.plannedBytes = 0
 	}
 	f.layers, f.pendings, f.settings, f.credit = layers, pendings, r.Settings, 0

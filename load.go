@@ -8,6 +8,7 @@ import (
 	"math"
 	"sync"
 
+	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -22,6 +23,7 @@ type Loader struct {
 	valuer
 	filter   *filter
 	settings record.Settings
+	stream   *archive.Reader // what a rebuild starts from, in place of nothing
 	// finish commits the changes. It runs under filter.rewriting.
 	finish func(ctx context.Context) error
 
@@ -171,7 +173,7 @@ func (l *Loader) join(ctx context.Context) error {
 	}
 	return f.rewriteAll(ctx, own, func(b *build, layers []*layer) ([]*layer, uint64, error) {
 		f.mu.Lock()
-		stale := own.holdsAny() && f.stager != own || sameSettings(b.settings, l.settings) != nil
+		stale := own.holdsAny() && f.stager != own || b.settings.Same(l.settings) != nil
 		f.mu.Unlock()
 		if stale {
 			return nil, 0, errFilter(f.name(), errors.New("it was rebuilt or joined with another during the load; load again"))

@@ -44,7 +44,7 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 		if err != nil {
 			return nil, err
 		}
-		if err := sameSettings(f.record.Load().Settings, wanted); err != nil {
+		if err := f.record.Load().Same(wanted); err != nil {
 			return nil, errFilter(name, err)
 		}
 		return f, nil
@@ -54,7 +54,7 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 // draft returns a filter that is in no catalog, to build segments for.
 func (s *Store) draft(name string, cfg Config) (*filter, error) {
 	settings, err := cfg.settings()
-	if err := cmp.Or(s.writable(), checkName(name), err); err != nil {
+	if err := cmp.Or(s.writable(), record.CheckName(name), err); err != nil {
 		return nil, err
 	}
 	return s.newFilter(&record.Filter{Versions: record.Current, ID: newID(), Name: name, Settings: settings})
@@ -131,7 +131,7 @@ func (s *Store) Filter(name string) (handle *Filter, err error) {
 	if f := s.opened(name); f != nil {
 		return f.handle, nil
 	}
-	if err := checkName(name); err != nil {
+	if err := record.CheckName(name); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
 	}
 	err = s.administer(func() error {
@@ -307,7 +307,7 @@ func (s *Store) forget(name string, r *record.Filter) {
 // Handles on it stay good.
 func (s *Store) RenameFilter(from, to string) error {
 	return s.administer(func() error {
-		if err := cmp.Or(s.writable(), checkName(to)); err != nil {
+		if err := cmp.Or(s.writable(), record.CheckName(to)); err != nil {
 			return err
 		}
 		f, err := s.open(from)

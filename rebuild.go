@@ -65,7 +65,7 @@ func (r *rebuild) release() {
 
 func (l *Loader) startReplacing(existing *Filter) error {
 	f, old := existing.filter, existing.record.Load()
-	if err := sameMeaning(old.Settings, l.settings); err != nil {
+	if err := old.SameMeaning(l.settings); err != nil {
 		return errFilter(old.Name, fmt.Errorf("%w; to change that, build it under another name or delete it first", err))
 	}
 	l.valuer, l.filter, l.settings.KeyRule, l.finish = existing.valuer, f, old.KeyRule, l.replace
@@ -114,16 +114,25 @@ func (l *Loader) create(ctx context.Context, overDamaged bool) error {
 // replace commits a load, and the changes made since it began, in place of the filter's contents.
 func (l *Loader) replace(ctx context.Context) error {
 	f := l.filter
+	b := f.newBuild(ctx)
+	defer b.close()
+	b.settings = l.settings
+	var (
+		layers []*layer
+		err    error
+	)
+	if l.stream != nil {
+		if layers, err = b.unpack(l.stream); err != nil {
+			return err
+		}
+	}
 	f.mu.Lock()
-	err := f.seal()
+	err = f.seal()
 	superseded, since := f.pendings, slices.Clone(f.rebuild.journals)
 	f.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	b := f.newBuild(ctx)
-	defer b.close()
-	b.settings = l.settings
 
 	// In an Exact filter the order of changes matters, so they follow the load.
 	// The others' join it: a Counting filter's removals then meet whole hashes,
@@ -137,7 +146,7 @@ func (l *Loader) replace(ctx context.Context) error {
 			}
 		}
 	}
-	layers, err := l.changes.apply(b, nil, f.epoch())
+	layers, err = l.changes.apply(b, layers, f.epoch())
 	for i := 0; err == nil && f.kind == Exact && i < len(since); i++ {
 		layers, err = b.applyJournal(layers, since[i])
 	}
@@ -149,7 +158,9 @@ func (l *Loader) replace(ctx context.Context) error {
 		return f.errFull(l.settings)
 	}
 	err = b.commit(layers, superseded, func(r *record.Filter) {
-		r.Settings = l.settings
+		if r.Settings = l.settings; l.stream != nil {
+			r.Cursor, r.Epoch = l.stream.Filter.Cursor, max(r.Epoch, l.stream.Filter.Epoch)
+		}
 		setAccepted(r, keys)
 	})
 	if err == nil {

@@ -55,7 +55,7 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*buil
 	return f.rewrite(ctx, func(ctx context.Context) error {
 		return f.rewriteAll(ctx, nil, func(b *build, layers []*layer) ([]*layer, uint64, error) {
 			for _, source := range sources {
-				if err := joinable(source.record.Load().Settings, b.settings); err != nil {
+				if err := source.record.Load().Joinable(b.settings); err != nil {
 					return nil, 0, errFilter(source.name(), err)
 				}
 			}
@@ -66,7 +66,7 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*buil
 						return err
 					}
 					defer s.release()
-					if err = joinable(s.record.Settings, b.settings); err == nil {
+					if err = s.record.Joinable(b.settings); err == nil {
 						layers, err = step(b, layers, s)
 					}
 					return err

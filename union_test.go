@@ -91,6 +91,22 @@ func TestExportAndBackup(t *testing.T) {
 		_, err := other.Import(t.Context(), "f", bytes.NewReader(whole))
 		wantError(t, err, ErrExists)
 
+		stale := filled(t, other, Config{Kind: kind, Capacity: 1000}, 2e6, 2e6+1000)
+		wantError(t, stale.Replace(t.Context(), bytes.NewReader(whole[:len(whole)-1])), ErrCorrupt)
+		wantError(t, create(t, other, "phones", Config{Keys: "phone:CN"}).Replace(t.Context(), bytes.NewReader(whole)), ErrConfigMismatch)
+		wantAll(t, stale, keyRange(2e6, 2e6+1000))
+		meanwhile := WithProgress(t.Context(), func(done, _ int64) {
+			if done == 0 {
+				must(t, stale.AddBatch(keyRange(3e6, 3e6+1)))
+			}
+		})
+		must(t, stale.Replace(meanwhile, bytes.NewReader(whole)))
+		_, stale = reopen(t, other, stale.Name())
+		wantAll(t, stale, append(keyRange(3e6, 3e6+1), keys...))
+		if cursor, _ := stale.Cursor(); string(cursor) != "c" || stale.Config() != f.Config() || hits(t, stale, keyRange(2e6, 2e6+1000)) > 10 {
+			t.Errorf("replaced: cursor %q, %+v", cursor, stale.Config())
+		}
+
 		dir := filepath.Join(t.TempDir(), "new", "backup")
 		must(t, openStore(t, s.dir, Options{ReadOnly: true}).Backup(t.Context(), dir))
 		wantError(t, s.Backup(t.Context(), dir), ErrExists)

@@ -20,6 +20,12 @@ func (f *Filter) Pull(ctx context.Context, to *filterstore.Store, name string) (
 	return exporter(f.Export).into(ctx, to, name)
 }
 
+// PullOver copies the filter in place of a local one's contents, as
+// [filterstore.Filter.Replace] does: atomically and durably.
+func (f *Filter) PullOver(ctx context.Context, to *filterstore.Filter) error {
+	return exporter(f.Export).pipe(ctx, func(r io.Reader) error { return to.Replace(ctx, r) })
+}
+
 // Export writes the filter as a stream for [filterstore.Store.Import], with every
 // key that was added before the call. Adds go on meanwhile. If another client
 // replaces, merges into or deletes the filter, it may give filterstore.ErrLocked.

@@ -46,13 +46,14 @@ func (s *Store) Merge(ctx context.Context, name string, from *filterstore.Filter
 		case c.oldErr != nil:
 			return c.oldErr
 		}
-		if err := sameConfig(c.old.config(), from.Config()); err != nil {
+		wanted, err := settingsOf(from.Config())
+		if err := cmp.Or(err, c.old.record.Same(wanted)); err != nil {
 			return err
 		}
 		if err := c.old.fence(ctx, *c.old.newest()); err != nil {
 			return err
 		}
-		err := s.withCopy(ctx, newFilter(c.old, "").Export, func(joined *filterstore.Filter) error {
+		err = s.withCopy(ctx, newFilter(c.old, "").Export, func(joined *filterstore.Filter) error {
 			if err := joined.Union(ctx, from); err != nil {
 				return err
 			}

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/redis/go-redis/v9"
 
@@ -93,7 +91,7 @@ func (s *Store) CreateFilter(ctx context.Context, name string, cfg filterstore.C
 // CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of that
 // name if there is one, or filterstore.ErrConfigMismatch if its settings differ.
 func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg filterstore.Config) (*Filter, error) {
-	cfg, err := Resolve(cfg)
+	wanted, err := settingsOf(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +103,7 @@ func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg fi
 			}
 		}
 		if err == nil {
-			err = f.place.wrap(sameConfig(f.Config(), cfg))
+			err = f.place.wrap(f.view.Load().record.Same(wanted))
 		}
 		if err != nil {
 			return nil, err
@@ -116,7 +114,7 @@ func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg fi
 
 // put publishes the draft that build makes, and returns a handle on it.
 func (s *Store) put(ctx context.Context, name string, build func(context.Context, *change) error) (*Filter, error) {
-	if err := checkName(name); err != nil {
+	if err := record.CheckName(name); err != nil {
 		return nil, err
 	}
 	p := s.place(name)
@@ -125,14 +123,6 @@ func (s *Store) put(ctx context.Context, name string, build func(context.Context
 		return nil, p.wrap(err)
 	}
 	return newFilter(v, ""), nil
-}
-
-// checkName allows the names that a local store does, so that any filter can be pulled under its own.
-func checkName(name string) error {
-	if name == "" || len(name) > 1024 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return fmt.Errorf("a filter's name is 1 to 1024 bytes of UTF-8 without control characters, unlike %.40q", name)
-	}
-	return nil
 }
 
 // Filter returns the filter of a name, or filterstore.ErrNotFound.
@@ -231,11 +221,4 @@ func checkSupported(s record.Settings) error {
 		return fmt.Errorf("%w: keys in a Redis filter have no TTL; only the whole filter can expire", errors.ErrUnsupported)
 	}
 	return nil
-}
-
-func sameConfig(has, wants filterstore.Config) error {
-	if has == wants {
-		return nil
-	}
-	return fmt.Errorf("%w: it has %+v, not %+v", filterstore.ErrConfigMismatch, has, wants)
 }

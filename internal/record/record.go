@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/keyhash"
-	"github.com/filterstore/filterstore/internal/rate"
 	"github.com/filterstore/filterstore/internal/tier"
 )
 
@@ -41,50 +39,6 @@ type Versions struct {
 
 // Current is what this program writes. Both codecs are at their first version.
 var Current = Versions{Format: damage.Format, Codec: bloom.Version, Hash: keyhash.Version}
-
-// Settings are a filter's resolved configuration.
-type Settings struct {
-	Kind     string        `json:"kind"`
-	Keys     string        `json:"keys"`
-	KeyRule  []byte        `json:"keyRule,omitempty"`
-	Capacity uint64        `json:"capacity,omitempty"`
-	FPRate   float64       `json:"fpRate,omitempty"`
-	Fixed    bool          `json:"fixed,omitempty"`
-	TTL      time.Duration `json:"ttl,omitempty"`
-}
-
-// LiveEpochs is how many epochs, each half a TTL long, a lookup reads.
-const LiveEpochs = 3
-
-// Goal is what the layers of one epoch must keep to.
-func (s *Settings) Goal() rate.Goal {
-	goal := rate.Goal{Capacity: s.Capacity, Rate: s.FPRate, Fixed: s.Fixed}
-	if s.TTL > 0 {
-		goal.Shares = LiveEpochs
-	}
-	return goal
-}
-
-// Check returns an error that names a bad setting.
-func (s *Settings) Check() error {
-	switch {
-	case s.Kind != Bloom && s.Kind != Counting && s.Kind != Exact:
-		return fmt.Errorf("unknown kind %q: the kinds are bloom, counting and exact", s.Kind)
-	case s.Fixed && s.Capacity == 0:
-		return errors.New("a fixed filter needs a capacity")
-	case s.TTL != 0 && s.TTL < time.Millisecond:
-		return fmt.Errorf("a TTL is at least a millisecond; got %v", s.TTL)
-	case s.TTL != 0 && s.Kind != Bloom:
-		return fmt.Errorf("only Bloom filters have a TTL, and this one is %s", s.Kind)
-	case s.TTL != 0 && s.Fixed:
-		return errors.New("a filter with a TTL cannot be fixed")
-	case !(s.FPRate >= 0 && s.FPRate < 1):
-		return fmt.Errorf("the false-positive rate must lie between 0 and 1, as in 0.01; got %v", s.FPRate)
-	case s.Kind == Exact:
-		return nil
-	}
-	return s.Goal().Check()
-}
 
 // Filter is the record of one filter.
 type Filter struct {

@@ -13,7 +13,8 @@ import (
 )
 
 func (a *app) importCommand() *cobra.Command {
-	return &cobra.Command{
+	var replace bool
+	cmd := &cobra.Command{
 		Use:               "import STORE NAME [FILE]",
 		Short:             "Make a filter from an export",
 		Long:              `Make a filter, and the store if it is missing, from what 'export' wrote to FILE or to standard input.`,
@@ -28,15 +29,21 @@ func (a *app) importCommand() *cobra.Command {
 				}
 				defer file.Close()
 			}
-			return a.withLocal(args[0], toCreate, func(s localStore) error { return a.importFilter(s, args[1], file) })
+			return a.withLocal(args[0], toCreate, func(s localStore) error { return a.importFilter(s, args[1], file, replace) })
 		},
 	}
+	cmd.Flags().BoolVar(&replace, "replace", false, "if the filter exists, replace its contents atomically")
+	return cmd
 }
 
-func (a *app) importFilter(s localStore, name string, file *os.File) error {
+func (a *app) importFilter(s localStore, name string, file *os.File, replace bool) error {
 	var f *filterstore.Filter
 	err := a.withProgress("importing", func(ctx context.Context) (err error) {
-		f, err = s.Import(ctx, name, bufio.NewReaderSize(interruptible{ctx, file}, 256<<10))
+		stream := bufio.NewReaderSize(interruptible{ctx, file}, 256<<10)
+		if f, err = s.Filter(name); err == nil && replace {
+			return f.Replace(ctx, stream)
+		}
+		f, err = s.Import(ctx, name, stream)
 		return err
 	})
 	switch {

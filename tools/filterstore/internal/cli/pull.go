@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -52,10 +51,10 @@ func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filte
 	case errors.Is(err, filterstore.ErrNotFound):
 		_, err = from.Pull(ctx, to.Store, name)
 		return err
-	case flags.replace:
-		return pullOver(ctx, from, to)
 	case err != nil:
 		return err
+	case flags.replace:
+		return from.PullOver(ctx, old)
 	case !flags.merge:
 		return fmt.Errorf("filter %q already exists in %s; %w", name, to.dir, errReplaceOrMerge)
 	}
@@ -69,20 +68,4 @@ func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filte
 		return err
 	}
 	return old.Union(ctx, pulled)
-}
-
-// pullOver lets the old filter go only once the new one is whole on disk.
-func pullOver(ctx context.Context, from *redisfilter.Filter, to localStore) error {
-	spare := "pulled-" + rand.Text()
-	if _, err := from.Pull(ctx, to.Store, spare); err != nil {
-		return err
-	}
-	err := to.DeleteFilter(from.Name())
-	if err == nil {
-		err = to.RenameFilter(spare, from.Name())
-	}
-	if err != nil {
-		return fmt.Errorf("the pulled filter is left under the name %q: %w", spare, err)
-	}
-	return nil
 }

@@ -1,0 +1,112 @@
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/filterstore/filterstore/internal/rate"
+)
+
+// ErrMismatch means that settings which must agree do not.
+var ErrMismatch = errors.New("settings differ")
+
+// Settings are a filter's resolved configuration.
+type Settings struct {
+	Kind     string        `json:"kind"`
+	Keys     string        `json:"keys"`
+	KeyRule  []byte        `json:"keyRule,omitempty"`
+	Capacity uint64        `json:"capacity,omitempty"`
+	FPRate   float64       `json:"fpRate,omitempty"`
+	Fixed    bool          `json:"fixed,omitempty"`
+	TTL      time.Duration `json:"ttl,omitempty"`
+}
+
+// LiveEpochs is how many epochs, each half a TTL long, a lookup reads.
+const LiveEpochs = 3
+
+// Goal is what the layers of one epoch must keep to.
+func (s Settings) Goal() rate.Goal {
+	goal := rate.Goal{Capacity: s.Capacity, Rate: s.FPRate, Fixed: s.Fixed}
+	if s.TTL > 0 {
+		goal.Shares = LiveEpochs
+	}
+	return goal
+}
+
+// Check returns an error that names a bad setting.
+func (s Settings) Check() error {
+	switch {
+	case s.Kind != Bloom && s.Kind != Counting && s.Kind != Exact:
+		return fmt.Errorf("unknown kind %q: the kinds are bloom, counting and exact", s.Kind)
+	case s.Fixed && s.Capacity == 0:
+		return errors.New("a fixed filter needs a capacity")
+	case s.TTL != 0 && s.TTL < time.Millisecond:
+		return fmt.Errorf("a TTL is at least a millisecond; got %v", s.TTL)
+	case s.TTL != 0 && s.Kind != Bloom:
+		return fmt.Errorf("only Bloom filters have a TTL, and this one is %s", s.Kind)
+	case s.TTL != 0 && s.Fixed:
+		return errors.New("a filter with a TTL cannot be fixed")
+	case !(s.FPRate >= 0 && s.FPRate < 1):
+		return fmt.Errorf("the false-positive rate must lie between 0 and 1, as in 0.01; got %v", s.FPRate)
+	case s.Kind == Exact:
+		return nil
+	}
+	return s.Goal().Check()
+}
+
+// SameMeaning checks the settings that decide what a stored value means.
+func (s Settings) SameMeaning(wants Settings) error {
+	return cmp.Or(differs("Kind", s.Kind, wants.Kind), differs("Keys", s.Keys, wants.Keys), differs("TTL", s.TTL, wants.TTL))
+}
+
+// Same checks every setting that a caller chooses.
+func (s Settings) Same(wants Settings) error {
+	return cmp.Or(s.SameMeaning(wants), differs("Capacity", s.Capacity, wants.Capacity),
+		differs("FPRate", s.FPRate, wants.FPRate), differs("Fixed", s.Fixed, wants.Fixed))
+}
+
+// Joinable checks that the values of one filter may go into another.
+func (s Settings) Joinable(wants Settings) error {
+	same := s.Same
+	if s.Kind == Exact {
+		same = s.SameMeaning
+	}
+	return cmp.Or(same(wants), s.SameRule(wants))
+}
+
+// SameRule checks that keys of one type are also normalised alike.
+func (s Settings) SameRule(wants Settings) error {
+	if bytes.Equal(s.KeyRule, wants.KeyRule) {
+		return nil
+	}
+	return fmt.Errorf("%w: Keys are %s in both, but by the rules of different releases", ErrMismatch, s.Keys)
+}
+
+func differs[T comparable](setting string, has, wants T) error {
+	if has == wants {
+		return nil
+	}
+	return fmt.Errorf("%w: %s is %v, not %v", ErrMismatch, setting, has, wants)
+}
+
+// MaxNameBytes is the length of the longest name.
+const MaxNameBytes = 1024
+
+// CheckName refuses what cannot be a filter's name.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return errors.New("a filter's name cannot be empty")
+	case len(name) > MaxNameBytes:
+		return fmt.Errorf("a filter's name has at most %d bytes, and this one has %d", MaxNameBytes, len(name))
+	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+		return fmt.Errorf("a filter's name is UTF-8 text without control characters, unlike %q", name)
+	}
+	return nil
+}
