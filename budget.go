@@ -17,6 +17,7 @@ import (
 type budget struct {
 	total    int64
 	used     atomic.Int64
+	tables   atomic.Int64  // the part of used that holds pending values
 	builders chan struct{} // a token for each segment that is being built
 }
 
@@ -33,6 +34,12 @@ func (b *budget) free() int64 { return b.total - b.used.Load() }
 // tableLimit is the largest table of pending values. Two of them, and the
 // smaller one that the second grows out of, fit beside the builders.
 func (b *budget) tableLimit() int64 { return b.total / 3 }
+
+// admitsTable reports whether pending values may have so much more. They have
+// a share of their own, or loads that sit idle would force a merge for each few adds.
+func (b *budget) admitsTable(bytes int64) bool {
+	return bytes <= b.free() || b.tables.Load()+bytes <= max(b.total/8, 512<<10)
+}
 
 // spare is how much of want a load or merge may have: at least floor, and
 // otherwise no more than leaves room for pending values.
@@ -60,7 +67,7 @@ func (b *budget) alloc(size int64) (*block, error) {
 // allocOrPage is for what must be held though it does not fit, such as the
 // pending values of a writer with a larger budget.
 func (b *budget) allocOrPage(size int64) (*block, error) {
-	if size <= max(b.free(), 1<<20) {
+	if size <= 1<<20 || b.admitsTable(size) {
 		return b.alloc(size)
 	}
 	m, err := osfs.PagedMemory(size)

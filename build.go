@@ -21,6 +21,7 @@ type build struct {
 	folder   *folder
 	settings record.Settings
 	progress *progress
+	isMerge  bool
 	syncs    errgroup.Group
 
 	mu   sync.Mutex
@@ -64,7 +65,7 @@ func (b *build) applyChanges(layers []*layer, epoch int64, count int, feed func(
 	if err := feed(c); err != nil {
 		return nil, err
 	}
-	return c.apply(b, layers, epoch)
+	return b.pruned(c.apply(b, layers, epoch))
 }
 
 // applyIndex applies the net changes in an index of so many values.
@@ -82,11 +83,9 @@ func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
 	case b.filter.kind.hasRuns():
 		return b.applyIndex(layers, p.index, p.values())
 	}
-	return b.applyChanges(layers, p.epoch, p.journal.Len(), func(c changes) error { return b.collectJournal(c, p) })
-}
-
-func (b *build) collectJournal(c changes, sealed *pending) error {
-	return b.filter.reread(sealed, sealed.journal.All(), func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) })
+	return b.applyChanges(layers, p.epoch, p.journal.Len(), func(c changes) error {
+		return b.filter.reread(p, p.journal.All(), func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) })
+	})
 }
 
 // eachChange passes each value as often as its net says, in no order.
@@ -144,6 +143,23 @@ func (b *build) write(pages []byte, index sorted.Index, r record.Segment) (*segm
 	}
 	b.syncs.Go(func() error { return errors.Join(file.Sync(), file.Close()) })
 	return s, nil
+}
+
+// pruned deletes the new segments that a later step has already replaced.
+func (b *build) pruned(layers []*layer, err error) ([]*layer, error) {
+	if err != nil {
+		return nil, err
+	}
+	kept := segmentsOf(layers)
+	b.made = slices.DeleteFunc(b.made, func(s *segment) bool {
+		if kept[s.File] != nil {
+			return false
+		}
+		err = b.syncs.Wait()
+		s.release()
+		return true
+	})
+	return layers, err
 }
 
 // sync makes the new files durable.

@@ -1,6 +1,7 @@
 package filterstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -182,8 +183,10 @@ func (c *catalog) read(known stamp, use func(*contents) error) error {
 	defer c.mu.RUnlock()
 	if c.written != (stamp{}) {
 		known = c.written
+	} else {
+		c.head.giveWay()
 	}
-	return boltfile.With(c.path, false, func(db *bolt.DB) error {
+	return boltfile.With(c.path, false, nil, func(db *bolt.DB) error {
 		return db.View(func(tx *bolt.Tx) error {
 			in, err := c.open(tx, known)
 			if err != nil {
@@ -204,13 +207,28 @@ func (c *catalog) vet() error {
 	return boltfile.Vet(c.path)
 }
 
-// get returns nil if the tree has no such name. Only scan can vouch for that.
-func (in *contents) get(name string) (*record.Filter, error) {
-	data := in.filters.Get([]byte(name))
-	if data == nil {
-		return nil, nil
+// find returns the record of a name; or, unless id is 0, of that filter, whose name may have changed.
+func (in *contents) find(name string, id uint64) (found *record.Filter, err error) {
+	consider := func(at string, data []byte) {
+		if id == 0 && at != name {
+			return
+		}
+		if r, decodeErr := in.decode(at, data); decodeErr != nil {
+			err = decodeErr
+		} else if id == 0 || r.ID == id {
+			found = r
+		}
 	}
-	return in.decode(name, data)
+	if data := in.filters.Get([]byte(name)); data != nil {
+		if consider(name, data); found != nil || err != nil {
+			return found, err
+		}
+	}
+	// Only a scan tells a missing filter from a damaged tree.
+	if scanErr := in.scan(consider); found == nil {
+		return nil, cmp.Or(err, scanErr, errFilter(name, ErrNotFound))
+	}
+	return found, nil
 }
 
 func (in *contents) decode(name string, data []byte) (*record.Filter, error) {
@@ -264,8 +282,10 @@ func (c *catalog) update(remove string, records ...*record.Filter) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	next := stamp{c.written.Store, c.written.Generation + 1}
-	changed := false
-	err := boltfile.With(c.path, true, func(db *bolt.DB) (err error) {
+	changed, waited := false, false
+	// Readers' locks can overlap for ever, so ask them to pause. It is only a courtesy.
+	waiting := func() { waited = c.head.write(c.written, writerWaiting) == nil }
+	err := boltfile.With(c.path, true, waiting, func(db *bolt.DB) (err error) {
 		changed, err = c.commit(db, func(tx *bolt.Tx) error {
 			in, err := c.open(tx, c.written)
 			if err != nil {
@@ -287,6 +307,8 @@ func (c *catalog) update(remove string, records ...*record.Filter) error {
 		c.written = next
 	case changed:
 		err = errors.Join(errUnsettled, err)
+	case waited:
+		_ = c.head.write(c.written, writerOpen)
 	}
 	return err
 }

@@ -21,12 +21,27 @@ func (b *build) edit(l *layer, adds, removes sorted.Source, unmatched func(sorte
 		oldPages = max(oldPages, s.Pages)
 	}
 	out := &segmentCutter{build: b}
-	err := b.filter.store.budget.building(b.ctx, (most+oldPages)*pageSize, func(memory []byte) error {
+	err := b.withPages((most+oldPages)*pageSize, func(memory []byte) error {
 		out.pages = memory[: 0 : most*pageSize]
 		editor := &sorted.Editor{Multiset: b.filter.kind == Counting, Emit: out.add, Unmatched: unmatched}
 		return out.rewrite(editor, l.segments, sorted.NewStream(adds), sorted.NewStream(removes), memory[most*pageSize:])
 	})
 	return newLayer(l.layout, out.segments), err
+}
+
+// withPages lends memory for a whole edit. A merge queues for a builder's; a
+// load may take minutes, and must not keep other filters' merges waiting.
+func (b *build) withPages(size int, use func(memory []byte) error) error {
+	budget := b.filter.store.budget
+	if b.isMerge {
+		return budget.building(b.ctx, size, use)
+	}
+	memory, err := budget.alloc(int64(size))
+	if err != nil {
+		return err
+	}
+	defer memory.release()
+	return use(memory.Data)
 }
 
 // segmentCutter cuts a stream of sorted pages into segments.

@@ -81,11 +81,29 @@ func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	if err := cmp.Or(own.SameMeaning(in.Filter.Settings), own.SameRule(in.Filter.Settings)); err != nil {
 		return errFilter(own.Name, err)
 	}
-	l := &Loader{settings: in.Filter.Settings, stream: in, count: math.MaxInt64}
+	l := &Loader{settings: in.Filter.Settings, count: math.MaxInt64}
 	if err := l.startReplacing(f); err != nil {
 		return err
 	}
-	return l.CommitContext(ctx)
+	defer l.Close()
+	// The stream may be slow, so it is read before the commit holds up any merge.
+	return f.store.running(ctx, func(ctx context.Context) error {
+		b := f.newBuild(ctx)
+		defer b.close()
+		b.settings = l.settings
+		layers, err := b.unpack(in)
+		if err := cmp.Or(err, b.sync()); err != nil {
+			return err
+		}
+		l.imported = &imported{layers: layers, record: in.Filter}
+		return l.CommitContext(ctx)
+	})
+}
+
+// imported is what a rebuild starts from, in place of nothing.
+type imported struct {
+	layers []*layer
+	record *record.Filter
 }
 
 // unpack writes a stream's contents as layers, with its journals merged in.

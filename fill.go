@@ -1,9 +1,9 @@
 package filterstore
 
 import (
+	"cmp"
 	"context"
 	"math"
-	"runtime"
 	"slices"
 	"sync/atomic"
 
@@ -19,6 +19,7 @@ import (
 type bloomChanges struct {
 	filter  *filter
 	spill   *spill.Spill
+	parts   int
 	memory  *block
 	scratch scratch
 	isLoad  bool
@@ -43,18 +44,38 @@ func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, coun
 	for _, l := range layers {
 		parts = max(parts, len(l.segments))
 	}
+	return c, c.newSpill(parts, count)
+}
+
+func (c *bloomChanges) newSpill(parts, count int) error {
 	// A buffer is twice its values: it is partitioned from one half into the other.
-	budget := f.store.budget
+	budget := c.filter.store.budget
 	buffers := cap(budget.builders) + 1
-	bytes := budget.spare(min(16*int64(buffers)*int64(spill.RunWords(parts)), budget.total/2), 256<<10)
-	if all := 16 * int64(count); !c.isLoad && budget.spare(all, bytes) == all {
+	least := max(budget.total/64, 256<<10)
+	bytes := budget.spare(min(16*int64(buffers)*int64(spill.RunWords(parts)), max(budget.total/4, least)), least)
+	if all := 16 * int64(count); count != unknownCount && budget.spare(all, bytes) == all {
 		buffers, bytes = 1, all
 	}
-	var err error
-	if c.memory, err = budget.alloc(bytes); err == nil {
-		c.spill = spill.New(parts, osfs.Words(c.memory.Data), min(buffers, runtime.GOMAXPROCS(0)+1), c.scratch.open)
+	memory, err := budget.alloc(bytes)
+	if err == nil {
+		c.parts, c.memory, c.spill = parts, memory, spill.New(parts, osfs.Words(memory.Data), buffers, c.scratch.open)
 	}
-	return c, err
+	return err
+}
+
+// divide spills the values that the layers lack again, in more parts. Each
+// segment reads whole parts, so a layer far larger than expected would read
+// them over and over.
+func (c *bloomChanges) divide(ctx context.Context, parts int, layers []*layer) error {
+	coarse, memory := c.spill, c.memory
+	if err := c.newSpill(parts, unknownCount); err != nil {
+		return err
+	}
+	defer memory.release()
+	err := eachNew(coarse, 0, math.MaxUint64, layers, func(values []uint64) error {
+		return cmp.Or(context.Cause(ctx), c.spill.Add(values))
+	})
+	return cmp.Or(err, c.spill.Finish())
 }
 
 func (c *bloomChanges) collect(ctx context.Context, values []uint64, _ int32) error {
@@ -133,7 +154,7 @@ func (c *bloomChanges) estimate(before []*layer) (uint64, error) {
 		sample = slices.Compact(sample)
 		return len(sample)
 	}
-	err := c.eachNew(0, math.MaxUint64/slice, before, func(values []uint64) error {
+	err := eachNew(c.spill, 0, math.MaxUint64/slice, before, func(values []uint64) error {
 		if sample = append(sample, values...); len(sample) > 4*sampleSize {
 			sample = sample[:min(distinct(), 3*sampleSize)]
 		}
@@ -146,10 +167,10 @@ func (c *bloomChanges) estimate(before []*layer) (uint64, error) {
 const lotSize = 144 << 10
 
 // eachNew passes the values of a range that the layers lack. Their bits never go away.
-func (c *bloomChanges) eachNew(first, last uint64, layers []*layer, use func(values []uint64) error) error {
+func eachNew(from *spill.Spill, first, last uint64, layers []*layer, use func(values []uint64) error) error {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	return c.spill.Each(first, last, sized(&w.values, int(min(lotSize, c.spill.Len()+1))), func(values []uint64) error {
+	return from.Each(first, last, sized(&w.values, int(min(lotSize, from.Len()+1))), func(values []uint64) error {
 		for lot := range slices.Chunk(values, window) {
 			for _, l := range layers {
 				counts := sized(&w.counts, len(lot))
@@ -170,13 +191,16 @@ func (c *bloomChanges) eachNew(first, last uint64, layers []*layer, use func(val
 func (c *bloomChanges) fillLayer(b *build, l *layer, before []*layer, hasNext bool) (*layer, bool, error) {
 	fill := filling{bloomChanges: c, build: b, layer: l, before: before, limit: l.bloom.Limit}
 	switch {
-	case b.settings.Fixed:
-		fill.limit = math.MaxUint64 // its keys were counted when they were accepted
-	case len(before) == 0 && !c.stage.holdsAny():
+	case len(before) > 0:
+	case c.stage.holdsAny():
+		fill.staged = c.stage
+	default:
 		fill.limit -= min(fill.limit, c.filter.claimedByOthers(c.stage)/uint64(len(l.segments)))
 	}
-	if len(before) == 0 && c.stage.holdsAny() {
-		fill.staged = c.stage
+	if len(l.segments) > 4*c.parts {
+		if err := c.divide(b.ctx, len(l.segments), before); err != nil {
+			return nil, false, err
+		}
 	}
 	segments := slices.Clone(l.segments)
 	b.progress.expect(l.bloom.Bytes())
@@ -228,7 +252,7 @@ func (f *filling) segment(i int, pages []byte) (*segment, error) {
 			}
 			return err
 		}
-		err := f.eachNew(first, last, f.before, func(values []uint64) (err error) {
+		err := eachNew(f.spill, first, last, f.before, func(values []uint64) (err error) {
 			if offered += uint64(len(values)); !loaded && offered > 0 {
 				err = load()
 			}

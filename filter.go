@@ -1,7 +1,6 @@
 package filterstore
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -93,34 +92,6 @@ func (f *Filter) InRegion(region string) (*Filter, error) {
 	return &Filter{f.filter, newValuer(keyType, f.kind)}, nil
 }
 
-// MaxCursor is the most bytes that a cursor has.
-const MaxCursor = 64 << 10
-
-// SetCursor stores the caller's own position, such as a log offset. On return
-// it is durable, and so is every change made before: after any crash the
-// filter holds at least the keys that had been added when its cursor was set.
-// It costs a few disk syncs.
-func (f *Filter) SetCursor(cursor []byte) error {
-	if len(cursor) > MaxCursor {
-		return fmt.Errorf("a cursor has at most %d bytes, and this one has %d", MaxCursor, len(cursor))
-	}
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	return f.store.running(context.Background(), func(context.Context) error {
-		return f.amend(func(r *record.Filter) { r.Cursor = bytes.Clone(cursor) })
-	})
-}
-
-// Cursor returns a copy of what [Filter.SetCursor] last stored, or nil.
-func (f *Filter) Cursor() (cursor []byte, err error) {
-	err = f.reading(func(*view) error {
-		cursor = bytes.Clone(f.record.Load().Cursor)
-		return nil
-	})
-	return cursor, err
-}
-
 // amend commits a change of the filter's record.
 func (f *filter) amend(change func(*record.Filter)) error {
 	s := f.store
@@ -137,23 +108,6 @@ func (f *filter) amend(change func(*record.Filter)) error {
 	}
 	f.record.Store(r)
 	return nil
-}
-
-// epoch is the half-window that adds now belong to; 0 without a TTL. It does
-// not go back when the clock does.
-func (f *filter) epoch() int64 {
-	if f.epochSpan == 0 {
-		return 0
-	}
-	return max(f.store.options.Clock().UnixNano()/int64(f.epochSpan), f.record.Load().Epoch)
-}
-
-// oldestEpoch is the first whose keys have not expired.
-func (f *filter) oldestEpoch() int64 {
-	if f.epochSpan == 0 {
-		return 0
-	}
-	return f.epoch() - (record.LiveEpochs - 1)
 }
 
 // retire ends the filter's life in this process. If it was deleted, its files

@@ -37,7 +37,7 @@ func TestLookupsAllocateNothing(t *testing.T) {
 		f, keys := create(t, openStore(t, t.TempDir(), Options{manual: true}), "f", Config{Kind: kind}), keyRange(0, 70_000)
 		load(t, f, keys[:50_000])
 		must(t, f.AddBatch(keys[50_000:60_000]))
-		dst, numbers := make([]bool, len(keys)), make([]uint64, 100)
+		dst, numbers, texts := make([]bool, len(keys)), make([]uint64, 100), slices.Repeat([]string{"1"}, 100)
 		allocs := testing.AllocsPerRun(20, func() {
 			onStack := [3]byte{'1', '2', '3'}
 			_, err1 := f.Has(onStack[:])
@@ -46,7 +46,8 @@ func TestLookupsAllocateNothing(t *testing.T) {
 			_, err4 := f.HasBatch(dst, keys[:100])
 			_, err5 := f.HasBatch(dst, keys)
 			_, err6 := f.HasUint64Batch(dst, numbers)
-			must(t, errors.Join(err1, err2, err3, err4, err5, err6, f.Add(onStack[:])))
+			_, err7 := f.HasStringBatch(dst, texts)
+			must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7, f.Add(onStack[:])))
 		})
 		if allocs > 0 {
 			t.Errorf("%v allocations", allocs)
@@ -132,5 +133,25 @@ func TestTyped(t *testing.T) {
 	got, err := f.HasBatch(nil, []point{{1, 2}, {2, 1}, {3, 4}, {5, 6}})
 	if one, _ := f.Has(point{5, 6}); err != nil || !one || !slices.Equal(got, []bool{true, false, false, true}) {
 		t.Errorf("got %v, %v, %v", got, one, err)
+	}
+}
+
+func TestFormsOfOneKeyAgree(t *testing.T) {
+	f := create(t, newStore(t), "f", Config{Kind: Exact})
+	texts := strings.Fields(string(bytes.Join(keyRange(0, 700), []byte(" "))))
+	must(t, f.AddStringBatch(texts[:600]))
+	l, err := f.NewLoader()
+	must(t, errors.Join(err, l.RemoveUint64Batch([]uint64{13e9}), l.Commit()))
+	must(t, errors.Join(f.RemoveUint64(13e9+3), f.RemoveString(texts[2]), f.RemoveUint64Batch([]uint64{13e9 + 9})))
+	old, err1 := f.AddIfNewString(texts[4])
+	fresh, err2 := f.AddIfNewUint64(13e9 + 3*600)
+	found, err3 := f.HasStringBatch(nil, texts)
+	must(t, errors.Join(err1, err2, err3))
+	if old || !fresh || slices.Index(found, true) != 4 || slices.Index(found[4:], false) != 597 {
+		t.Errorf("AddIfNew gave %v and %v; found %v", old, fresh, found)
+	}
+	texts[555] = "x"
+	if bad, ok := errors.AsType[*KeyError](f.AddStringBatch(texts)); !ok || bad.Index != 555 {
+		t.Errorf("got %#v", bad)
 	}
 }

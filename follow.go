@@ -3,6 +3,7 @@ package filterstore
 import (
 	"context"
 	"errors"
+	"maps"
 	"runtime"
 	"slices"
 
@@ -59,6 +60,25 @@ func (f *filter) outdated() bool {
 		v.releaseSoon()
 	}
 	return moved
+}
+
+// dropDeleted has a read-only store let go of files that the writer has deleted,
+// and of filters that are gone.
+func (s *Store) dropDeleted() {
+	missing := func(path string) bool {
+		_, err := s.options.fs.Size(path)
+		return err != nil
+	}
+	for _, f := range s.openFilters() {
+		paths := s.folder.paths(f.record.Load())
+		if f.outdated() && (len(paths) == 0 || slices.ContainsFunc(paths, missing)) {
+			_ = f.catchUp() // the next lookup would meet the same error
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.byID, func(_ uint64, f *filter) bool { return f.ctx.Err() != nil })
+	maps.DeleteFunc(s.names, func(name string, f *filter) bool { return f.ctx.Err() != nil || f.name() != name })
 }
 
 // follow needs f.mu.

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -37,6 +38,7 @@ func newHead(fs osfs.FS, dir string) *head { return &head{fs: fs, path: filepath
 const (
 	writerClosed uint32 = iota
 	writerOpen
+	writerWaiting // for the catalog, which readers have locked
 )
 
 func (h *head) write(s stamp, writer uint32) error {
@@ -73,6 +75,14 @@ func (h *head) readAll() (s stamp, writer uint32, err error) {
 		runtime.Gosched()
 	}
 	return s, writerOpen, damage.In(h.path, "it fails its checksum; opening the store for writing repairs it")
+}
+
+// giveWay lets a waiting writer have the catalog first. It gives up soon, as the writer may be dead.
+func (h *head) giveWay() {
+	_ = osfs.Retry(100*time.Millisecond, func() (bool, error) {
+		_, writer, _ := h.readAll()
+		return writer != writerWaiting, nil
+	})
 }
 
 // watch maps the file for generation.

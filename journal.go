@@ -1,8 +1,6 @@
 package filterstore
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -11,7 +9,7 @@ import (
 	"github.com/filterstore/filterstore/internal/record"
 )
 
-// This file is the life of a filter's journal: it is started, given room,
+// This file is the life of a filter's journal: it is started,
 // synced and sealed. All but the exported calls need f.mu.
 
 const (
@@ -44,141 +42,6 @@ func (f *filter) setContents(layers []*layer, pendings []*pending) {
 	f.layers, f.pendings, f.settings, f.credit = layers, pendings, r.Settings, 0
 	f.stored, f.limit = storedKeys(r, layers), maxKeys(r.Settings)
 	f.publish()
-}
-
-func storedKeys(r *record.Filter, layers []*layer) uint64 {
-	if r.Fixed && r.Kind == record.Bloom {
-		return r.Accepted
-	}
-	return keysIn(layers, r.Epoch)
-}
-
-func keysIn(layers []*layer, epoch int64) (keys uint64) {
-	for _, l := range layers {
-		if l.epoch == epoch {
-			keys += sizeOf(l).keys
-		}
-	}
-	return keys
-}
-
-// held is the number of keys that count against the limit.
-func (f *filter) held() uint64 {
-	var (
-		n     = int64(f.stored + f.claimed)
-		epoch = f.record.Load().Epoch
-	)
-	for _, p := range f.pendings {
-		if p.epoch == epoch {
-			n += p.net
-		}
-	}
-	return uint64(max(n, 0))
-}
-
-func (f *filter) writable() error {
-	if f.ctx.Err() != nil {
-		return context.Cause(f.ctx)
-	}
-	return f.store.writable()
-}
-
-func (f *filter) hasCredit(n int) bool {
-	return f.credit >= n && f.store.stopped.Load() == nil && (f.epochSpan == 0 || f.active.epoch == f.epoch())
-}
-
-// room makes sure that the active journal and its table take n more changes.
-// It may let go of f.mu meanwhile.
-func (f *filter) room(n int) error {
-	if f.hasCredit(n) {
-		return nil
-	}
-	f.credit = 0
-	for {
-		if err := cmp.Or(f.writable(), f.indexLag(), f.takeFailure()); err != nil {
-			return err
-		}
-		wait, err := f.findRoom(n)
-		if err != nil || f.credit > 0 {
-			return err
-		}
-		if wait != nil {
-			f.stalls++
-			f.mu.Unlock()
-			err = wait()
-			f.mu.Lock()
-			if err != nil {
-				return err
-			}
-		}
-	}
-}
-
-func (f *filter) takeFailure() error {
-	err := f.failure
-	f.failure = nil
-	return err
-}
-
-// findRoom takes one step towards credit for n changes, or says what to wait for.
-func (f *filter) findRoom(n int) (wait func() error, err error) {
-	p := f.active
-	switch {
-	case p == nil && len(f.pendings) >= maxSealed:
-		return f.mergeSealed, nil
-	case p == nil:
-		return nil, f.startJournal()
-	case p.epoch != f.epoch():
-		err = f.seal()
-		f.startMerge()
-		return nil, err
-	}
-
-	// A single change takes two words where journals have runs, a batch one a value.
-	budget, mode, words := f.store.budget, f.kind.tableMode(), 1
-	if f.kind.hasRuns() {
-		words = 2
-	}
-	largest := max(min(budget.tableLimit(), 2<<30), mode.Bytes(2*maxAppend))
-	most := mode.Capacity(largest)
-	used := float64(max(p.values()+n, p.journal.Len()/words+n)) / float64(most)
-	behind := slices.ContainsFunc(f.pendings, func(p *pending) bool { return p.full })
-	switch {
-	case used > 1 && behind:
-		return f.mergeSealed, nil
-	case used > 1:
-		p.full = true
-		err = f.seal()
-		f.startMerge()
-		return nil, err
-	case behind && f.merging && used > 0.5+0.5*f.mergedShare():
-		// Keeping step with the merge spreads the wait over many calls.
-		return func() error { time.Sleep(200 * time.Microsecond); return nil }, nil
-	}
-
-	if p.room() < n {
-		need := mode.Bytes(p.values() + n)
-		bytes := min(max(need, 2*p.tableBytes()), largest)
-		if ample := 4 * p.tableBytes(); behind && largest <= budget.free() {
-			bytes = largest // the stream that filled the last table goes on
-		} else if ample > bytes && ample <= min(largest, budget.free()/4) {
-			bytes = ample
-		}
-		if bytes > budget.free() && (p.values() > 0 || !f.relieved) {
-			f.relieved = true // an empty table gets its few bytes at the second try
-			return f.relieve, nil
-		}
-		f.relieved = false
-		if err := f.growIndex(p, bytes); err != nil {
-			return nil, err
-		}
-	}
-	if err := p.journal.Grow(n * words); err != nil {
-		return nil, err
-	}
-	f.credit = min(max(n, maxLag), p.room(), p.journal.Room()/words)
-	f.counted = f.settings.Fixed || f.held()+uint64(f.credit) > f.limit
-	return nil, nil
 }
 
 func (f *filter) startJournal() error {

@@ -8,7 +8,6 @@ import (
 	"math"
 	"sync"
 
-	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -23,7 +22,7 @@ type Loader struct {
 	valuer
 	filter   *filter
 	settings record.Settings
-	stream   *archive.Reader // what a rebuild starts from, in place of nothing
+	imported *imported // or nil
 	// finish commits the changes. It runs under filter.rewriting.
 	finish func(ctx context.Context) error
 
@@ -33,7 +32,10 @@ type Loader struct {
 	err     error   // why it has ended
 }
 
-var errLoaderClosed = fmt.Errorf("the loader is %w", ErrClosed)
+var (
+	errLoaderClosed = fmt.Errorf("the loader is %w", ErrClosed)
+	errRebuilding   = fmt.Errorf("%w: it is being rebuilt", ErrLocked)
+)
 
 // NewLoader starts a load that adds to the filter's contents.
 func (f *Filter) NewLoader() (*Loader, error) {
@@ -90,14 +92,17 @@ func (l *Loader) AddUint64Batch(numbers []uint64) error {
 // RemoveBatch is [Loader.AddBatch] for removals; see [Filter.Remove]. The order
 // of calls does not matter: a key that one load both adds and removes ends up
 // in an Exact filter, and in a Counting filter each add cancels one removal.
-func (l *Loader) RemoveBatch(keys [][]byte) error {
-	if l.filter.kind == Bloom {
-		return errNoRemove
-	}
-	return l.collect(batch{keys: keys}, remove)
+func (l *Loader) RemoveBatch(keys [][]byte) error { return l.collect(batch{keys: keys}, remove) }
+
+// RemoveUint64Batch is [Loader.RemoveBatch] for numbers.
+func (l *Loader) RemoveUint64Batch(numbers []uint64) error {
+	return l.collect(batch{numbers: numbers}, remove)
 }
 
 func (l *Loader) collect(keys batch, by int32) error {
+	if err := l.filter.kind.allows(by); err != nil {
+		return err
+	}
 	return l.eachLot(keys, func(values []uint64) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -120,7 +125,8 @@ func (l *Loader) collect(keys batch, by int32) error {
 // Commit applies the load atomically and ends it. On return it is durable. With
 // an error the filter is as it was, unless the error says that the catalog's
 // state is unknown; the next Open then finds all of the load or none. A load
-// that would overfill a fixed filter gives [ErrFull].
+// that would overfill a fixed filter gives [ErrFull]. During a [Store.Rebuild]
+// of the filter it gives [ErrLocked], and may be called again afterwards.
 func (l *Loader) Commit() error { return l.CommitContext(context.Background()) }
 
 // CommitContext is [Loader.Commit] with cancellation and [WithProgress].
@@ -131,7 +137,9 @@ func (l *Loader) CommitContext(ctx context.Context) error {
 		return l.err
 	}
 	err := l.filter.rewrite(ctx, l.finish)
-	l.end(cmp.Or(err, errLoaderClosed))
+	if !errors.Is(err, errRebuilding) {
+		l.end(cmp.Or(err, errLoaderClosed))
+	}
 	return err
 }
 
@@ -173,10 +181,10 @@ func (l *Loader) join(ctx context.Context) error {
 	}
 	return f.rewriteAll(ctx, own, func(b *build, layers []*layer) ([]*layer, uint64, error) {
 		f.mu.Lock()
-		stale := own.holdsAny() && f.stager != own || b.settings.Same(l.settings) != nil
+		stale := own.holdsAny() && f.stager != own
 		f.mu.Unlock()
 		if stale {
-			return nil, 0, errFilter(f.name(), errors.New("it was rebuilt or joined with another during the load; load again"))
+			return nil, 0, errFilter(f.name(), fmt.Errorf("%w: it was rebuilt or joined with another during the load; load again", ErrConfigMismatch))
 		}
 		layers, err := l.changes.apply(b, layers, f.epoch())
 		return layers, l.count, err
@@ -193,15 +201,17 @@ func (f *filter) rewriteAll(ctx context.Context, own *stage, job func(*build, []
 		}
 	}
 	f.mu.Lock()
-	layers := f.layers
+	layers, rebuilding := f.layers, f.rebuild != nil
 	f.committing = true
 	f.mu.Unlock()
-	var reserved uint64
 	defer func() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		f.committing, f.claimed, f.credit = false, f.claimed-min(reserved, f.claimed), 0
+		f.committing, f.reserved, f.credit = false, 0, 0
 	}()
+	if rebuilding { // which keeps journals, and would lose this
+		return errFilter(f.name(), errRebuilding)
+	}
 
 	b := f.newBuild(ctx)
 	defer b.close()
@@ -213,10 +223,9 @@ func (f *filter) rewriteAll(ctx context.Context, own *stage, job func(*build, []
 	if own != nil && f.stager == own {
 		f.stager, f.claimed = nil, 0
 	}
-	keys := f.countAfter(b.settings, layers, f.stored+added)
-	reserved = keys - min(keys, f.stored) // against adds that come before the commit ends
-	full := reserved > 0 && f.held()+reserved > f.limit
-	f.claimed, f.credit = f.claimed+reserved, 0
+	keys, _ := f.countAfter(b.settings, layers, f.stored+added) // pending keys count too, below
+	f.reserved, f.credit = keys-min(keys, f.stored), 0
+	full := f.reserved > 0 && f.held() > f.limit
 	f.mu.Unlock()
 	if full {
 		return f.errFull(b.settings)
@@ -224,14 +233,17 @@ func (f *filter) rewriteAll(ctx context.Context, own *stage, job func(*build, []
 	return b.commit(layers, nil, func(r *record.Filter) { setAccepted(r, keys) })
 }
 
-// countAfter is the number of keys in new layers, of which an upper bound is known.
-func (f *filter) countAfter(settings record.Settings, layers []*layer, bound uint64) uint64 {
-	keys := min(keysIn(layers, f.epoch()), bound)
-	// An estimate's error must not refuse a load of exactly the capacity, with repeats.
-	if limit := maxKeys(settings); f.kind == Bloom && keys > limit && float64(keys-limit) <= math.Sqrt(float64(limit)) {
-		return limit
+// countAfter returns the number of keys in new layers, of which an upper bound
+// is known, and an error if they are too many.
+func (f *filter) countAfter(settings record.Settings, layers []*layer, bound uint64) (uint64, error) {
+	keys, limit := min(keysIn(layers, f.epoch()), bound), maxKeys(settings)
+	switch {
+	case keys <= limit:
+		return keys, nil
+	case f.kind == Bloom && float64(keys-limit) <= math.Sqrt(float64(limit)):
+		return limit, nil // an estimate's error must not refuse exactly the capacity, with repeats
 	}
-	return keys
+	return keys, f.errFull(settings)
 }
 
 func setAccepted(r *record.Filter, keys uint64) {

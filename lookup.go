@@ -3,11 +3,7 @@ package filterstore
 import (
 	"context"
 	"errors"
-	"runtime"
 	"runtime/debug"
-	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/keyhash"
@@ -15,7 +11,9 @@ import (
 
 // Has reports whether key is in the filter. An added key is always found;
 // unless the filter is Exact, so are a few others. With an error the answer
-// means nothing. Has takes no lock and does not wait for merges or syncs.
+// means nothing. It does not wait for merges or syncs, and as a rule takes no
+// lock: only to index changes that it is the first to look at, or in a
+// read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (bool, error) {
 	var (
 		count uint32
@@ -66,6 +64,11 @@ func (f *Filter) Count(key []byte) (uint64, error) {
 // not in memory. Very large batches use all cores. With an error it returns no answers.
 func (f *Filter) HasBatch(dst []bool, keys [][]byte) ([]bool, error) {
 	return f.hasBatch(dst, batch{keys: keys})
+}
+
+// HasStringBatch is [Filter.HasBatch] for strings.
+func (f *Filter) HasStringBatch(dst []bool, keys []string) ([]bool, error) {
+	return f.hasBatch(dst, batch{strings: keys})
 }
 
 // HasUint64Batch is [Filter.HasBatch] for numbers.
@@ -185,95 +188,6 @@ func (f *filter) pin() (*view, error) {
 		}
 		if v.pin() {
 			return v, nil
-		}
-	}
-}
-
-// window is the part of a batch that one goroutine takes at a time.
-const window = 16 << 10
-
-func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
-	dst = slices.Grow(dst[:0], keys.len())[:keys.len()]
-	var err error
-	if len(dst) > window {
-		err = f.hasInParallel(dst, keys, min(runtime.GOMAXPROCS(0), len(dst)/window)-1)
-	} else {
-		err = f.hasWindow(dst, keys, 0)
-	}
-	if err != nil {
-		return dst[:0], err
-	}
-	return dst, nil
-}
-
-func (f *Filter) hasWindow(dst []bool, keys batch, at int) error {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	dst = dst[at:min(at+window, len(dst))]
-	values := sized(&w.values, len(dst))
-	if err := f.values(values, keys, at); err != nil {
-		return err
-	}
-	counts, err := f.lookUp(w, values)
-	for i, n := range counts[:min(len(counts), len(dst))] {
-		dst[i] = n > 0
-	}
-	return err
-}
-
-// sharedBatch is a batch that several goroutines work on. It is pooled, with
-// its method value, so that even these lookups allocate nothing.
-type sharedBatch struct {
-	filter  *Filter
-	dst     []bool
-	keys    batch
-	next    atomic.Int64
-	help    func()
-	helpers sync.WaitGroup
-
-	mu    sync.Mutex
-	err   error // of the earliest window that failed
-	errAt int
-}
-
-var sharedBatches = sync.Pool{New: func() any {
-	b := new(sharedBatch)
-	b.help = func() {
-		b.work()
-		b.helpers.Done()
-	}
-	return b
-}}
-
-func (f *Filter) hasInParallel(dst []bool, keys batch, helpers int) error {
-	b := sharedBatches.Get().(*sharedBatch)
-	b.filter, b.dst, b.keys = f, dst, keys
-	b.next.Store(0)
-	b.helpers.Add(helpers)
-	for range helpers {
-		go b.help()
-	}
-	b.work()
-	b.helpers.Wait()
-	err := b.err
-	b.filter, b.dst, b.keys, b.err = nil, nil, batch{}, nil
-	sharedBatches.Put(b)
-	return err
-}
-
-func (b *sharedBatch) work() {
-	for {
-		at := b.next.Add(window) - window
-		if at >= int64(len(b.dst)) {
-			return
-		}
-		if err := b.filter.hasWindow(b.dst, b.keys, int(at)); err != nil {
-			b.next.Store(int64(len(b.dst)))
-			b.mu.Lock()
-			if b.err == nil || int(at) < b.errAt {
-				b.err, b.errAt = err, int(at)
-			}
-			b.mu.Unlock()
 		}
 	}
 }

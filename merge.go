@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -144,6 +143,7 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 
 	b := f.newBuild(ctx)
 	defer b.close()
+	b.isMerge = true
 	defer f.progress.Store(0)
 	report := b.progress.report
 	b.progress.report = func(done, total int64) {
@@ -165,34 +165,11 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 	})
 }
 
-// expired returns the layers that are still alive, and the journals that are not. It needs f.mu.
-func (f *filter) expired() (alive []*layer, dead []*pending, some bool) {
-	oldest := f.oldestEpoch()
-	alive = slices.DeleteFunc(slices.Clone(f.layers), func(l *layer) bool { return l.epoch < oldest })
-	dead = slices.DeleteFunc(slices.Clone(f.pendings), func(p *pending) bool { return p.epoch >= oldest })
-	return alive, dead, len(alive) < len(f.layers) || len(dead) > 0
-}
-
-func (f *filter) expire(ctx context.Context) (err error) {
-	f.mu.Lock()
-	alive, dead, some := f.expired()
-	if slices.Contains(dead, f.active) {
-		err = f.seal()
-	}
-	f.mu.Unlock()
-	if err != nil || !some {
-		return err
-	}
-	b := f.newBuild(ctx)
-	defer b.close()
-	return b.commit(alive, dead, nil)
-}
-
 // worthMerging needs f.mu.
 func (f *filter) worthMerging(pendings []*pending) bool {
 	words := 0
 	for _, p := range pendings {
-		if words += p.journal.Len(); p.full {
+		if words += p.journal.Len(); p.full || p.renews {
 			return true
 		}
 	}
@@ -257,42 +234,6 @@ func (f *filter) tick() {
 	}
 	f.mu.Unlock()
 	f.failed("sync", err)
-}
-
-// relieve frees memory by merging the filter that holds most, passing over
-// others that are damaged or gone.
-func (f *filter) relieve() error {
-	s := f.store
-	type holder struct {
-		*filter
-		bytes int64
-	}
-	var holders []holder
-	for _, open := range s.openFilters() {
-		h := holder{filter: open}
-		h.mu.Lock()
-		for _, p := range h.pendings {
-			h.bytes += p.tableBytes()
-		}
-		h.mu.Unlock()
-		if h.bytes > 0 {
-			holders = append(holders, h)
-		}
-	}
-	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
-	for _, h := range holders {
-		err := h.rewrite(context.Background(), func(ctx context.Context) error {
-			before := s.budget.free()
-			if err := h.merge(ctx, true); err != nil || s.budget.free() > before {
-				return err
-			}
-			return h.mergeAll(ctx)
-		})
-		if h.filter == f || !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrNotFound) {
-			return err
-		}
-	}
-	return nil
 }
 
 // finish is the filter's part of Close.

@@ -57,7 +57,7 @@ func (s *Store) draft(name string, cfg Config) (*filter, error) {
 	if err := cmp.Or(s.writable(), record.CheckName(name), err); err != nil {
 		return nil, err
 	}
-	return s.newFilter(&record.Filter{Versions: record.Current, ID: newID(), Name: name, Settings: settings})
+	return s.newFilter(&record.Filter{Versions: record.Current(settings.Kind), ID: newID(), Name: name, Settings: settings})
 }
 
 // install enters a draft's record in the catalog, with the files that were built for it.
@@ -170,12 +170,9 @@ func (s *Store) open(name string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
+	s.mu.RLock()
 	f := s.byID[r.ID]
-	if gone := s.names[name]; gone != nil && gone != f && gone.ctx.Err() != nil {
-		delete(s.byID, gone.id) // the writer deleted it, and gave its name to another
-	}
-	s.mu.Unlock()
+	s.mu.RUnlock()
 	if f != nil {
 		err = cmp.Or(context.Cause(f.ctx), f.catchUp())
 	} else if f, err = s.newFilter(r); err == nil {
@@ -197,19 +194,8 @@ func (s *Store) find(name string) (r *record.Filter, err error) {
 		}
 	}
 	err = s.readCatalog(func(in *contents) error {
-		if r, err = in.get(name); r != nil || err != nil {
-			return err
-		}
-		// Only a scan tells a missing name from a damaged tree.
-		scanErr := in.scan(func(at string, data []byte) {
-			if at == name {
-				r, err = in.decode(name, data)
-			}
-		})
-		if r != nil {
-			return nil
-		}
-		return cmp.Or(err, scanErr, errFilter(name, ErrNotFound))
+		r, err = in.find(name, 0)
+		return err
 	})
 	return r, err
 }
@@ -217,22 +203,8 @@ func (s *Store) find(name string) (r *record.Filter, err error) {
 // findByID reads the record of a filter that may have been renamed.
 func (s *Store) findByID(known stamp, name string, id uint64) (r *record.Filter, err error) {
 	err = s.catalog.read(known, func(in *contents) error {
-		r, err = in.get(name)
-		if err != nil || r != nil && r.ID == id {
-			return err
-		}
-		r = nil
-		scanErr := in.scan(func(name string, data []byte) {
-			if other, decodeErr := in.decode(name, data); decodeErr != nil {
-				err = decodeErr
-			} else if other.ID == id {
-				r = other
-			}
-		})
-		if r != nil {
-			return nil
-		}
-		return cmp.Or(err, scanErr, errFilter(name, ErrNotFound))
+		r, err = in.find(name, id)
+		return err
 	})
 	return r, err
 }

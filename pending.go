@@ -23,6 +23,7 @@ type pending struct {
 	indexed journal.Mark // how far index covers the journal
 	net     int64        // adds less removals
 	full    bool         // it was sealed for want of room
+	renews  bool         // it has changes without effect, which reading it back would count
 }
 
 // index is a table of the values that a journal changes.
@@ -81,7 +82,12 @@ func (f *filter) newIndex(bytes, epoch int64, old *index) (*index, error) {
 		return nil, err
 	}
 	x := &index{epoch: epoch, addsOnly: f.kind == Bloom, bytes: bytes}
-	if x.free = memory.release; old != nil {
+	f.store.budget.tables.Add(bytes)
+	x.free = func() {
+		memory.release()
+		f.store.budget.tables.Add(-bytes)
+	}
+	if old != nil {
 		x.Table = old.Grown(memory.Data)
 	} else {
 		x.Table = table.New(f.kind.tableMode(), memory.Data)

@@ -1,6 +1,7 @@
 package filterstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,19 +12,30 @@ import (
 
 // Rebuild starts a load whose commit creates the named filter, or replaces its
 // contents and its Capacity, FPRate and Fixed. Until then nothing changes. With
-// no Capacity, the filter is sized for the keys loaded.
+// no Capacity, the filter is sized for the keys loaded. FPRate, Kind, Keys and
+// TTL that are left at zero stay as they are.
 //
-// Changes made to the filter after Rebuild has returned are kept, and so is its
-// cursor. Handles on it, in other processes too, see the old contents and then
-// the new. A damaged filter can be rebuilt. A second rebuild at once gives
-// [ErrLocked], and another Kind, Keys or TTL gives [ErrConfigMismatch].
+// Adds and removals made after Rebuild has returned are kept, and so is the
+// cursor; other loads, unions and rebuilds of the filter give [ErrLocked]
+// meanwhile. Handles on it, in other processes too, see the old contents and
+// then the new. Another Kind, Keys or TTL gives [ErrConfigMismatch]. A damaged
+// filter can be rebuilt too; one that cannot even be opened is made anew, with
+// nothing kept.
+//
+// In a Counting filter, a key changed meanwhile may end up counted too often,
+// never too seldom, and a key that the load leaves out counts as never added.
 func (s *Store) Rebuild(name string, cfg Config) (*Loader, error) {
-	fresh, err := s.draft(name, cfg)
-	if err != nil {
-		return nil, err
+	existing, err := s.Filter(name)
+	if err == nil {
+		old := existing.Config()
+		cfg.Kind, cfg.Keys, cfg.TTL = cmp.Or(cfg.Kind, old.Kind), cmp.Or(cfg.Keys, old.Keys), cmp.Or(cfg.TTL, old.TTL)
+		cfg.FPRate = cmp.Or(cfg.FPRate, old.FPRate)
+	}
+	fresh, draftErr := s.draft(name, cfg)
+	if draftErr != nil {
+		return nil, draftErr
 	}
 	l := &Loader{valuer: fresh.handle.valuer, filter: fresh, settings: fresh.record.Load().Settings}
-	existing, err := s.Filter(name)
 	switch damaged := errors.Is(err, ErrCorrupt); {
 	case err == nil:
 		err = l.startReplacing(existing)
@@ -77,14 +89,19 @@ func (l *Loader) startReplacing(existing *Filter) error {
 	if l.changes == nil {
 		return l.err
 	}
-	f.mu.Lock()
-	err := errFilter(old.Name, fmt.Errorf("%w: it is being rebuilt already", ErrLocked))
-	if f.rebuild == nil {
-		if err = f.seal(); err == nil {
+	// A commit that is running now ends first, so it is one from before the rebuild.
+	err := f.rewrite(context.Background(), func(context.Context) error {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.rebuild != nil {
+			return errFilter(old.Name, errRebuilding)
+		}
+		err := f.seal()
+		if err == nil {
 			f.rebuild = &rebuild{loader: l}
 		}
-	}
-	f.mu.Unlock()
+		return err
+	})
 	if err != nil {
 		l.end(err)
 	}
@@ -100,9 +117,9 @@ func (l *Loader) create(ctx context.Context, overDamaged bool) error {
 	if err != nil {
 		return err
 	}
-	keys := f.countAfter(l.settings, layers, l.count)
-	if keys > maxKeys(l.settings) {
-		return f.errFull(l.settings)
+	keys, err := f.countAfter(l.settings, layers, l.count)
+	if err != nil {
+		return err
 	}
 	r := f.record.Load().Clone()
 	r.Layers, r.Epoch = recordsOf(layers), f.epoch()
@@ -117,31 +134,31 @@ func (l *Loader) replace(ctx context.Context) error {
 	b := f.newBuild(ctx)
 	defer b.close()
 	b.settings = l.settings
-	var (
-		layers []*layer
-		err    error
-	)
-	if l.stream != nil {
-		if layers, err = b.unpack(l.stream); err != nil {
-			return err
-		}
+	var layers []*layer
+	if l.imported != nil {
+		layers = l.imported.layers
 	}
 	f.mu.Lock()
-	err = f.seal()
+	err := f.seal()
 	superseded, since := f.pendings, slices.Clone(f.rebuild.journals)
+	f.replacing = true
 	f.mu.Unlock()
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.replacing = false
+	}()
 	if err != nil {
 		return err
 	}
 
 	// In an Exact filter the order of changes matters, so they follow the load.
-	// The others' join it: a Counting filter's removals then meet whole hashes,
-	// and cannot take a stranger's entry for a key that the load left out.
+	// The others' join it.
 	added := l.count
 	for _, p := range since {
 		added += uint64(p.journal.Len())
 		if f.kind != Exact {
-			if err := b.collectJournal(l.changes, p); err != nil {
+			if err := f.reread(p, p.journal.All(), l.carryOver(ctx)); err != nil {
 				return err
 			}
 		}
@@ -153,13 +170,13 @@ func (l *Loader) replace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	keys := f.countAfter(l.settings, layers, added)
-	if keys > maxKeys(l.settings) {
-		return f.errFull(l.settings)
+	keys, err := f.countAfter(l.settings, layers, added)
+	if err != nil {
+		return err
 	}
 	err = b.commit(layers, superseded, func(r *record.Filter) {
-		if r.Settings = l.settings; l.stream != nil {
-			r.Cursor, r.Epoch = l.stream.Filter.Cursor, max(r.Epoch, l.stream.Filter.Epoch)
+		if r.Settings = l.settings; l.imported != nil {
+			r.Cursor, r.Epoch = l.imported.record.Cursor, max(r.Epoch, l.imported.record.Epoch)
 		}
 		setAccepted(r, keys)
 	})
@@ -167,6 +184,25 @@ func (l *Loader) replace(ctx context.Context) error {
 		f.dropStager()
 	}
 	return err
+}
+
+// carryOver collects a change that was made during a rebuild. Nobody knows
+// whether the load has a copy that was removed meanwhile, so a removal is
+// carried over only if no copy of its key is left. It then meets the load's
+// whole hashes, and cannot take a stranger's prefix.
+func (l *Loader) carryOver(ctx context.Context) func(values []uint64, by int32) error {
+	return func(values []uint64, by int32) error {
+		if by == remove {
+			w := workspaces.Get().(*workspace)
+			defer workspaces.Put(w)
+			counts, err := l.filter.lookUp(w, values)
+			if err != nil || l.imported != nil {
+				return nil //nolint:nilerr // keeping a key is safe, and damaged contents are what a rebuild is for
+			}
+			values, _ = w.undecided(values, counts)
+		}
+		return l.changes.collect(ctx, values, by)
+	}
 }
 
 // dropStager voids what a load has staged for layers that are no more.

@@ -48,7 +48,7 @@ func TestTenThousandFilters(t *testing.T) {
 		var heap runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&heap)
-		if used := s.budget.used.Load(); used > memory || int64(heap.HeapAlloc) > memory {
+		if used := s.budget.used.Load(); used > memory || int64(heap.HeapAlloc) > used+int64(filters)<<11 { // each handle takes under 2 KiB
 			t.Errorf("%d bytes of the budget and %d of the heap are in use", used, heap.HeapAlloc)
 		}
 	}

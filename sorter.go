@@ -21,7 +21,7 @@ type sorter struct {
 
 // newSorter takes the number of values to come, or unknownCount.
 func (f *filter) newSorter(count int64) *sorter {
-	s := &sorter{filter: f, want: f.store.budget.total / 2, scratch: scratch{folder: f.store.folder, filter: f.id}}
+	s := &sorter{filter: f, want: min(f.store.budget.total/2, 1<<30), scratch: scratch{folder: f.store.folder, filter: f.id}}
 	if count != unknownCount {
 		s.want = min(s.want, 20*count)
 	}

@@ -38,6 +38,9 @@ type foldedSegment struct {
 
 // startStage has the values that claim admits staged for the first layer.
 func (c *bloomChanges) startStage(shape bloom.Shape, claim func(values uint64) bool) {
+	if c.parts != shape.Segments {
+		return // the layers changed since the spill was made; a part must be a segment
+	}
 	s := &stage{changes: c, shape: shape, claim: claim, open: true, folded: make([]foldedSegment, shape.Segments)}
 	c.stage, c.spill.Admit = s, s.admit
 }
@@ -96,7 +99,7 @@ func (s *stage) fold(segment int, pages []byte) error {
 		return err
 	}
 	first, last := s.shape.Range(segment)
-	err := c.eachNew(first, last, nil, func(values []uint64) error {
+	err := eachNew(c.spill, first, last, nil, func(values []uint64) error {
 		s.shape.Add(pages, values)
 		return nil
 	})
@@ -168,8 +171,10 @@ func (s *stage) close() {
 // loads is the part of a filter that loaders need.
 type loads struct {
 	stager     *stage // of the one load that may stage for the filter as it is
-	claimed    uint64 // keys that a load has reserved room for
+	claimed    uint64 // values that it has staged, which merges must leave room for
 	committing bool   // values are arriving that nobody has counted
+	reserved   uint64 // keys that a commit is about to add, which count against the limit
+	replacing  bool   // a rebuild has sealed the last journal that it takes in
 	rebuild    *rebuild
 }
 
@@ -183,10 +188,10 @@ func (f *filter) offerStage(c *bloomChanges, settings record.Settings) {
 	c.startStage(first.Shape, func(values uint64) bool {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.stager != c.stage || f.committing || len(f.layers) > 1 || f.held()+values > settings.Capacity {
+		if f.stager != c.stage || f.committing || len(f.layers) > 1 || f.held()+f.claimed+values > settings.Capacity {
 			return false
 		}
-		f.claimed, f.credit = f.claimed+values, 0
+		f.claimed += values
 		return true
 	})
 	f.stager = c.stage

@@ -29,8 +29,8 @@ type Options struct {
 	ReadOnly bool
 	// Memory bounds, in bytes, what the store holds for pending changes, merges
 	// and loads; the default is 256 MiB. More means fewer merges of a large
-	// filter. Mapped files do not count: they are the kernel's to evict. Below
-	// 64 MiB the bound may be passed by one segment, which is at most 16 MiB.
+	// filter. Mapped files do not count: they are the kernel's to evict. A
+	// merge or copy takes one segment, at most 16 MiB, even if that passes the bound.
 	Memory int64
 	// LockTimeout is how long Open waits for another writer to close, before
 	// it gives ErrLocked. By default it does not wait.
@@ -48,9 +48,12 @@ type Options struct {
 
 const (
 	defaultMemory = 256 << 20
+	leastMemory   = 64 << 10
 	syncInterval  = time.Second
 	// A verified page is trusted this long; the kernel may since have read it again.
 	trustTicks = 600
+	// A reader looks this often for files that only its idle handles keep on the disk.
+	sweepTicks = 10
 	lockName   = "lock"
 )
 
@@ -96,8 +99,10 @@ func Open(dir string, opts *Options) (*Store, error) {
 	switch {
 	case dir == "":
 		return nil, errors.New("the store's directory is not named")
-	case o.Memory < 0 || o.LockTimeout < 0:
-		return nil, fmt.Errorf("neither Memory (%d) nor LockTimeout (%v) may be negative", o.Memory, o.LockTimeout)
+	case o.Memory != 0 && o.Memory < leastMemory:
+		return nil, fmt.Errorf("the memory budget is in bytes, and at least %d; got %d", leastMemory, o.Memory)
+	case o.LockTimeout < 0:
+		return nil, fmt.Errorf("the lock timeout cannot be negative; got %v", o.LockTimeout)
 	case cpu.IsBigEndian:
 		return nil, unsupported("filterstore needs a little-endian processor")
 	}
@@ -259,6 +264,9 @@ func (s *Store) keepTime() {
 		}
 		if s.writable() == nil {
 			_ = s.eachFilter(func(f *filter) error { f.tick(); return nil })
+		}
+		if s.options.ReadOnly && ticks%sweepTicks == 0 {
+			s.dropDeleted()
 		}
 		if ticks%trustTicks == 0 {
 			for _, f := range s.openFilters() {

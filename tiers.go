@@ -122,7 +122,7 @@ func (c *sortedChanges) applyToTiers(b *build, tiers []*layer) ([]*layer, error)
 // chooseTier returns the first tier with room for the adds, which may be a new one.
 func (c *sortedChanges) chooseTier(b *build, tiers []*layer, adds func() sorted.Source) ([]*layer, int, error) {
 	withRoom := func(n uint64) int {
-		return slices.IndexFunc(tiers, func(l *layer) bool { return b.settings.Fixed || sizeOf(l).distinct+n <= l.tier.Limit })
+		return slices.IndexFunc(tiers, func(l *layer) bool { return sizeOf(l).distinct+n <= l.tier.Limit })
 	}
 	growth := rate.Growth{Incoming: c.adds.len(), Complete: c.isLoad}
 	if len(tiers) == 0 && b.settings.Capacity > 0 {

@@ -30,9 +30,9 @@ func (f *Filter) Union(ctx context.Context, sources ...*Filter) error {
 			switch {
 			case l.epoch < oldest:
 			case l.isBloom():
-				layers, err = b.joinBloom(layers, l)
+				layers, err = b.pruned(b.joinBloom(layers, l))
 			default:
-				layers, err = b.joinTier(layers, l)
+				layers, err = b.pruned(b.joinTier(layers, l))
 			}
 			if err != nil {
 				return nil, err
@@ -53,7 +53,7 @@ func (f *Filter) Union(ctx context.Context, sources ...*Filter) error {
 // combine commits what step makes of the filter's layers and each source in turn.
 func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*build, []*layer, *snapshot) ([]*layer, error)) error {
 	return f.rewrite(ctx, func(ctx context.Context) error {
-		return f.rewriteAll(ctx, nil, func(b *build, layers []*layer) ([]*layer, uint64, error) {
+		err := f.rewriteAll(ctx, nil, func(b *build, layers []*layer) ([]*layer, uint64, error) {
 			for _, source := range sources {
 				if err := source.record.Load().Joinable(b.settings); err != nil {
 					return nil, 0, errFilter(source.name(), err)
@@ -67,7 +67,7 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*buil
 					}
 					defer s.release()
 					if err = s.record.Joinable(b.settings); err == nil {
-						layers, err = step(b, layers, s)
+						layers, err = b.pruned(step(b, layers, s))
 					}
 					return err
 				})
@@ -75,9 +75,12 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*buil
 					return nil, 0, err
 				}
 			}
-			f.dropStager()
 			return layers, math.MaxInt64, nil
 		})
+		if err == nil {
+			f.dropStager()
+		}
+		return err
 	})
 }
 
@@ -94,7 +97,7 @@ func (b *build) joinBloom(layers []*layer, from *layer) ([]*layer, error) {
 		if from.bloom.Limit > l.bloom.Limit {
 			joined.bloom = from.bloom
 		}
-		if fullest(joined) <= joined.bloom.Limit || b.settings.Fixed {
+		if fullest(joined) <= joined.bloom.Limit {
 			layers[i] = joined
 			return layers, nil
 		}
@@ -177,8 +180,8 @@ func (b *build) keepRate(layers []*layer) error {
 	}
 	budget := b.settings.Goal().Budget()
 	overfull := slices.ContainsFunc(layers, func(l *layer) bool { return !l.isBloom() && sizeOf(l).distinct > l.tier.Limit })
-	if b.settings.Fixed || !overfull && promised() < budget {
-		return nil // a fixed filter's keys are counted at the commit
+	if !overfull && promised() < budget {
+		return nil
 	}
 	for i, l := range layers {
 		of := l.layout

@@ -39,13 +39,14 @@ func (k *valuer) numberValue(n uint64) (uint64, error) {
 	return k.keyType.HashUint64(n)
 }
 
-// batch is keys in one of their two forms.
+// batch is keys in one of their three forms.
 type batch struct {
 	keys    [][]byte
+	strings []string
 	numbers []uint64
 }
 
-func (b batch) len() int { return len(b.keys) + len(b.numbers) }
+func (b batch) len() int { return len(b.keys) + len(b.strings) + len(b.numbers) }
 
 // values fills dst from the keys that start at an index.
 func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
@@ -54,10 +55,20 @@ func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
 		err = k.keyType.NumberUint64Batch(dst, b.numbers[at:end])
 	case b.numbers != nil:
 		err = k.keyType.HashUint64Batch(dst, b.numbers[at:end])
-	case k.exact:
-		err = k.keyType.NumberBatch(dst, b.keys[at:end])
+	case b.strings == nil:
+		err = k.ofBytes(dst, b.keys[at:end])
 	default:
-		err = k.keyType.HashBatch(dst, b.keys[at:end])
+		var lent [256][]byte
+		for len(dst) > 0 {
+			n := min(len(dst), len(lent))
+			for i, key := range b.strings[at : at+n] {
+				lent[i] = bytesOf(key)
+			}
+			if err = k.ofBytes(dst[:n], lent[:n]); err != nil {
+				break
+			}
+			dst, at = dst[n:], at+n
+		}
 	}
 	if err != nil {
 		if bad, ok := errors.AsType[*KeyError](err); ok {
@@ -65,6 +76,13 @@ func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
 		}
 	}
 	return err
+}
+
+func (k *valuer) ofBytes(dst []uint64, keys [][]byte) error {
+	if k.exact {
+		return k.keyType.NumberBatch(dst, keys)
+	}
+	return k.keyType.HashBatch(dst, keys)
 }
 
 // wholeBatch is the most values that are held at once to parse their keys only once.

@@ -1,11 +1,10 @@
 package filterstore
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/keyhash"
-	"github.com/filterstore/filterstore/internal/record"
 )
 
 // Add puts key in the filter. Once it has returned nil, every lookup finds the
@@ -39,6 +38,9 @@ func (f *Filter) AddUint64(n uint64) error {
 // millions of keys at once, or all or nothing, use a [Loader].
 func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, add) }
 
+// AddStringBatch is [Filter.AddBatch] for strings.
+func (f *Filter) AddStringBatch(keys []string) error { return f.changeBatch(batch{strings: keys}, add) }
+
 // AddUint64Batch is [Filter.AddBatch] for numbers.
 func (f *Filter) AddUint64Batch(numbers []uint64) error {
 	return f.changeBatch(batch{numbers: numbers}, add)
@@ -49,10 +51,21 @@ func (f *Filter) AddUint64Batch(numbers []uint64) error {
 // refreshes the key either way. It is as durable as [Filter.Add].
 // Counting filters refuse it.
 func (f *Filter) AddIfNew(key []byte) (added bool, err error) {
+	return f.addIfNew(f.value(key))
+}
+
+// AddIfNewString is [Filter.AddIfNew] for a string.
+func (f *Filter) AddIfNewString(key string) (added bool, err error) { return f.AddIfNew(bytesOf(key)) }
+
+// AddIfNewUint64 is [Filter.AddIfNew] for the decimal text of n.
+func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
+	return f.addIfNew(f.numberValue(n))
+}
+
+func (f *filter) addIfNew(value uint64, err error) (bool, error) {
 	if f.kind == Counting {
-		return false, errNoAddIfNew
+		err = errNoAddIfNew
 	}
-	value, err := f.value(key)
 	if err != nil {
 		return false, err
 	}
@@ -68,7 +81,7 @@ func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
 	}
 	dst = slices.Grow(dst, len(keys))
 	err := f.eachLot(batch{keys: keys}, func(values []uint64) error {
-		return f.withRoom(values, func(values []uint64) error {
+		return f.withRoom(values, add, func(values []uint64) error {
 			return f.appendNeeded(values, add, func(added bool) { dst = append(dst, added) })
 		})
 	})
@@ -81,205 +94,45 @@ func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
 //
 // Remove from a Counting filter only keys that were added: a key that never was
 // may be a false positive, and removing it then removes the key that it matched.
-func (f *Filter) Remove(key []byte) error {
-	if f.kind != Exact {
-		_, err := f.RemoveIfPresent(key)
-		return err
+func (f *Filter) Remove(key []byte) error { return f.removeOne(f.value(key)) }
+
+// RemoveString is [Filter.Remove] for a string.
+func (f *Filter) RemoveString(key string) error { return f.Remove(bytesOf(key)) }
+
+// RemoveUint64 is [Filter.Remove] for the decimal text of n.
+func (f *Filter) RemoveUint64(n uint64) error { return f.removeOne(f.numberValue(n)) }
+
+func (f *filter) removeOne(value uint64, err error) error {
+	if f.kind == Exact && err == nil {
+		return f.change(value, remove) // no need to look first
 	}
-	value, err := f.value(key)
-	if err != nil {
-		return err
-	}
-	return f.change(value, remove)
+	_, err = f.removeIfPresent(value, err)
+	return err
 }
 
 // RemoveIfPresent is [Filter.Remove], and reports whether the key was found.
 func (f *Filter) RemoveIfPresent(key []byte) (removed bool, err error) {
-	if f.kind == Bloom {
-		return false, errNoRemove
-	}
-	value, err := f.value(key)
-	if err != nil {
+	return f.removeIfPresent(f.value(key))
+}
+
+func (f *filter) removeIfPresent(value uint64, err error) (bool, error) {
+	if err := cmp.Or(f.kind.allows(remove), err); err != nil {
 		return false, err
 	}
 	return f.changeIfNeeded(value, remove)
 }
 
 // RemoveBatch is [Filter.Remove] for each key. It fails as [Filter.AddBatch] does.
-func (f *Filter) RemoveBatch(keys [][]byte) error {
-	if f.kind == Bloom {
+func (f *Filter) RemoveBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, remove) }
+
+// RemoveUint64Batch is [Filter.RemoveBatch] for numbers.
+func (f *Filter) RemoveUint64Batch(numbers []uint64) error {
+	return f.changeBatch(batch{numbers: numbers}, remove)
+}
+
+func (k Kind) allows(change int32) error {
+	if k == Bloom && change == remove {
 		return errNoRemove
 	}
-	return f.changeBatch(batch{keys: keys}, remove)
-}
-
-// change is the path of single adds and removals.
-func (f *filter) change(value uint64, by int32) error {
-	if f.mu.TryEnter() {
-		if !f.counted && f.hasCredit(1) {
-			err := f.appendOne(value, by)
-			f.mu.Leave()
-			return err
-		}
-		f.mu.Leave()
-	}
-	return f.changeSlowly(value, by)
-}
-
-func (f *filter) changeSlowly(value uint64, by int32) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := f.room(1); err != nil {
-		return err
-	}
-	if f.counted {
-		return f.appendNeeded([]uint64{value}, by, nil)
-	}
-	return f.appendOne(value, by)
-}
-
-// appendOne leaves the table for later, when the cache misses of many changes
-// can overlap, unless lookups have been waiting for it.
-func (f *filter) appendOne(value uint64, by int32) (err error) {
-	if f.eager > 0 {
-		f.eager--
-		return f.appendAll([]uint64{value}, by)
-	}
-	p := f.active
-	if p.index.addsOnly {
-		err = p.journal.Append(value)
-	} else {
-		err = p.journal.Append(runHeader(1, by), value)
-	}
-	if err == nil {
-		f.credit, p.net = f.credit-1, p.net+int64(by)
-		f.fallBehind()
-	}
-	return err
-}
-
-func (f *filter) changeIfNeeded(value uint64, by int32) (changed bool, err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := f.room(1); err != nil {
-		return false, err
-	}
-	err = f.appendNeeded([]uint64{value}, by, func(c bool) { changed = c })
-	return changed, err
-}
-
-func (f *Filter) changeBatch(keys batch, by int32) error {
-	return f.eachLot(keys, func(values []uint64) error {
-		return f.withRoom(values, func(values []uint64) error {
-			if f.counted || by == remove && f.kind == Counting {
-				return f.appendNeeded(values, by, nil)
-			}
-			return f.appendAll(values, by)
-		})
-	})
-}
-
-// withRoom passes values to write in pieces, each under f.mu and with room made for it.
-func (f *filter) withRoom(values []uint64, write func(values []uint64) error) error {
-	if len(values) == 0 {
-		return f.writable()
-	}
-	for piece := range slices.Chunk(values, maxAppend) {
-		f.mu.Lock()
-		err := f.room(len(piece))
-		if err == nil {
-			err = write(piece)
-		}
-		f.mu.Unlock()
-		if err != nil {
-			return err
-		}
-	}
 	return nil
-}
-
-// appendAll journals values and then shows them to lookups.
-func (f *filter) appendAll(values []uint64, by int32) error {
-	err := f.indexLag()
-	p := f.active
-	switch {
-	case err != nil:
-	case p.index.addsOnly:
-		err = p.journal.Append(values...)
-	case len(values) == 1:
-		err = p.journal.Append(runHeader(1, by), values[0])
-	default:
-		w := workspaces.Get().(*workspace)
-		w.rest = append(append(w.rest[:0], runHeader(len(values), by)), values...)
-		err = p.journal.Append(w.rest...)
-		workspaces.Put(w)
-	}
-	if err != nil {
-		return err
-	}
-	f.credit, p.net = f.credit-len(values), p.net+int64(len(values))*int64(by)
-	if !f.watched.Load() {
-		f.fallBehind()
-		return nil
-	}
-	p.index.Change(values, by)
-	p.indexed = p.journal.End()
-	return nil
-}
-
-// appendNeeded looks each value up, and writes only the changes that have an
-// effect. It tells report, if any, whether the value came or went.
-func (f *filter) appendNeeded(values []uint64, by int32, report func(changed bool)) error {
-	if err := f.watch(); err != nil {
-		return err
-	}
-	if len(values) == 1 {
-		if count, ok := f.peek(values[0]); ok {
-			return f.appendIfNeeded(values[0], count, by, report)
-		}
-	}
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	w.values = append(w.values[:0], values...) // keeps the caller's slice off the heap
-	v, oldest := f.view.Load(), f.oldestEpoch()
-	stored, err := v.count(w, w.values, nil, oldest)
-	for i := 0; i < len(values) && err == nil; i++ {
-		const stride = 32
-		if i%stride == 0 {
-			for _, t := range v.tables {
-				t.Prefetch(w.values[i:min(i+stride, len(values))])
-			}
-		}
-		err = f.appendIfNeeded(values[i], v.withPending(stored[i], values[i], oldest), by, report)
-	}
-	return err
-}
-
-func (f *filter) appendIfNeeded(value uint64, count uint32, by int32, report func(changed bool)) error {
-	changed := (count == 0) == (by == add)
-	counts := changed || by == add && f.kind == Counting
-	// What the filter holds proves nothing if it will expire, or be replaced.
-	renews := (f.epochSpan > 0 || f.rebuild != nil && f.kind != Counting) && f.active.index.Net(value) != by
-	if counts && by == add && f.counted && f.held() >= f.limit {
-		return f.errFull(f.settings)
-	}
-	if counts || renews {
-		if err := f.appendAll([]uint64{value}, by); err != nil {
-			return err
-		}
-		if !counts && f.epochSpan == 0 {
-			f.active.net -= int64(by)
-		}
-	}
-	if report != nil {
-		report(changed)
-	}
-	return nil
-}
-
-func (f *filter) errFull(s record.Settings) error {
-	if s.Fixed {
-		return errFilter(f.name(), fmt.Errorf("%w: it is fixed at %d keys", ErrFull, s.Capacity))
-	}
-	return errFilter(f.name(), fmt.Errorf("%w: past %d keys, 64-bit hashes cannot keep a rate of %g", ErrFull, maxKeys(s), s.FPRate))
 }

@@ -30,7 +30,7 @@ func (c *change) startOver(ctx context.Context, settings record.Settings) error 
 	}
 	c.draft = &view{
 		place: c.place, contents: c.token,
-		record: &record.Filter{Versions: record.Current, ID: id, Name: c.name, Settings: settings},
+		record: &record.Filter{Versions: record.Current(settings.Kind), ID: id, Name: c.name, Settings: settings},
 	}
 	return c.draft.restoreKeyType()
 }

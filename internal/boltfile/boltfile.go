@@ -22,8 +22,9 @@ const Wait = 30 * time.Second
 
 // With opens an existing database for one use, because bbolt keeps every
 // other process out while a writer has it open. bbolt trusts its file, and
-// panics or faults on a damaged one: that becomes an error here.
-func With(path string, writable bool, use func(*bolt.DB) error) (err error) {
+// panics or faults on a damaged one: that becomes an error here. waiting, if
+// not nil, is called once if another process has the database.
+func With(path string, writable bool, waiting func(), use func(*bolt.DB) error) (err error) {
 	var file *os.File
 	options := &bolt.Options{
 		ReadOnly: !writable,
@@ -47,7 +48,11 @@ func With(path string, writable bool, use func(*bolt.DB) error) (err error) {
 	}()
 	err = osfs.Retry(Wait, func() (done bool, err error) {
 		db, err = bolt.Open(path, 0, options)
-		return !errors.Is(err, bolterrors.ErrTimeout), err
+		if done = !errors.Is(err, bolterrors.ErrTimeout); !done && waiting != nil {
+			waiting()
+			waiting = nil
+		}
+		return done, err
 	})
 	var errno syscall.Errno
 	switch {

@@ -29,7 +29,7 @@ var le = binary.LittleEndian
 // Only meta pages have a checksum, and one flipped bit in another can send bbolt
 // into a loop or an allocation that no recover survives.
 func Vet(path string) error {
-	return With(path, false, func(db *bolt.DB) error {
+	return With(path, false, nil, func(db *bolt.DB) error {
 		return db.View(func(tx *bolt.Tx) error {
 			data, err := os.ReadFile(path)
 			if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/tier"
 )
 
@@ -37,8 +38,14 @@ type Versions struct {
 	Hash   int `json:"hash"`
 }
 
-// Current is what this program writes. Both codecs are at their first version.
-var Current = Versions{Format: damage.Format, Codec: bloom.Version, Hash: keyhash.Version}
+// Current returns the versions that this program writes for a kind.
+func Current(kind string) Versions {
+	v := Versions{Format: damage.Format, Codec: sorted.Version, Hash: keyhash.Version}
+	if kind == Bloom {
+		v.Codec = bloom.Version
+	}
+	return v
+}
 
 // Filter is the record of one filter.
 type Filter struct {
@@ -111,10 +118,11 @@ func Decode(path string, data []byte) (*Filter, error) {
 	// A newer record need not fit this struct, so versions come before err.
 	var f Filter
 	err := json.Unmarshal(data[4:], &f)
+	known := Current(f.Kind)
 	if err := errors.Join(
-		damage.CheckVersion(path, "format", f.Format, Current.Format),
-		damage.CheckVersion(path, "codec", f.Codec, Current.Codec),
-		damage.CheckVersion(path, "hash", f.Hash, Current.Hash),
+		damage.CheckVersion(path, "format", f.Format, known.Format),
+		damage.CheckVersion(path, "codec", f.Codec, known.Codec),
+		damage.CheckVersion(path, "hash", f.Hash, known.Hash),
 	); err != nil {
 		return nil, err
 	}
@@ -130,7 +138,7 @@ func Decode(path string, data []byte) (*Filter, error) {
 // check holds a record to what the engine relies on; imported ones come from anywhere.
 func (f *Filter) check() error {
 	switch {
-	case f.Versions != Current:
+	case min(f.Format, f.Codec, f.Hash) < 1:
 		return errors.New("no such version")
 	case f.Kind == Exact && len(f.Layers) > 1:
 		return errors.New("too many layers")

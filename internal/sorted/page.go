@@ -12,6 +12,9 @@ import (
 	"math"
 )
 
+// Version identifies the layout in stored data.
+const Version = 1
+
 // PageSize is the length of a Page in bytes.
 const PageSize = 4096
 
