@@ -197,7 +197,7 @@ func (l *Loader) carryOver(ctx context.Context) func(values []uint64, by int32) 
 			defer workspaces.Put(w)
 			counts, err := l.filter.lookUp(w, values)
 			if err != nil || l.imported != nil {
-				return nil //nolint:nilerr // keeping a key is safe, and damaged contents are what a rebuild is for
+				return nil // keeping a key is safe, and damaged contents are what a rebuild is for
 			}
 			values, _ = w.undecided(values, counts)
 		}

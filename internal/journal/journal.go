@@ -200,11 +200,13 @@ func (s Stretch) Read(use func(words []uint64) error) error {
 
 // CopyTo fills dst from the word at an index. The copy of the last word verifies them all.
 func (s Stretch) CopyTo(dst []uint64, at int) error {
-	fill := func([]uint64) error { copy(dst, s.words[at:]); return nil }
-	if at+len(dst) == len(s.words) {
-		return s.Read(fill)
+	if osfs.Guard(func() { copy(dst, s.words[at:]) }) {
+		return damage.Faulted(s.file.path)
 	}
-	return s.file.guard(func() error { return fill(nil) })
+	if at+len(dst) < len(s.words) {
+		return nil
+	}
+	return s.Read(func([]uint64) error { return nil })
 }
 
 // Moved reports whether another process has appended since Follow. It may fault.
