@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // streamRows measures adds to a huge filter. It has a filter of its own, of
@@ -39,9 +40,11 @@ func (b *bench) streamRows(huge *workload) {
 		return reported(written, result{value: float64(written) / 1024, unit: "KiB", limit: 1024, note: "in all, with a Sync"})
 	})
 
+	var faults int64
 	stream := sync.OnceValues(func() (time.Duration, []time.Duration) {
 		s, keys, p := x.built(), unheld(streamed), x.probes()
 		s.hasBatch(p, batchSize)
+		defer func(before int64) { faults = osfs.DiskFaults() - before }(osfs.DiskFaults())
 		return s.addBesideLookups(keys, p)
 	})
 	x.row("stream-addbatch", func() result {
@@ -59,7 +62,8 @@ func (b *bench) streamRows(huge *workload) {
 		slices.Sort(waits)
 		return result{
 			value: float64(waits[len(waits)*999/1000]) / 1e3, unit: "us", limit: huge.hugeTarget(50),
-			note: fmt.Sprintf("of %d; median %v, longest %v", len(waits), waits[len(waits)/2], waits[len(waits)-1]),
+			note: fmt.Sprintf("of %d; median %v, longest %v; %d page faults waited for the disk",
+				len(waits), waits[len(waits)/2], waits[len(waits)-1], faults),
 		}
 	})
 }
