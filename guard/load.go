@@ -54,7 +54,8 @@ func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error 
 
 // MarkLoaded declares that the filter holds the key of every row, so that Get
 // starts to believe it. Call it for a filter that was loaded some other way.
-// A [Local] filter keeps the mark durably; any other needs it after each New.
+// A [Local] filter keeps the mark durably; any other needs it after each New,
+// and nothing checks it: if the filter may have been created anew, call Load.
 func (g *Guard[V]) MarkLoaded() error {
 	if filter, ok := g.filter.(loadRecorder); ok {
 		if err := filter.recordLoaded(); err != nil {

@@ -144,14 +144,14 @@ var publishScript = redis.NewScript(`
 local stamp = redis.call('hget', KEYS[1], 'stamp')
 if stamp == ARGV[1] then return 1 end -- this call was resent
 if redis.call('get', KEYS[3]) ~= ARGV[1] or ARGV[2] ~= '' and stamp ~= ARGV[2] then return 0 end
-redis.call('hset', KEYS[1], 'stamp', ARGV[1], 'record', ARGV[3], 'version', ARGV[4], 'contents', ARGV[5], 'expires', ARGV[6])
+redis.call('hset', KEYS[1], 'stamp', ARGV[1], 'record', ARGV[3], 'version', ARGV[4], 'contents', ARGV[5], 'expires', ARGV[6], 'layout', ARGV[8])
 redis.call('hset', KEYS[2], 'live', ARGV[7])
 for i = 1, 2 do
   if ARGV[6] == '0' then redis.call('persist', KEYS[i]) else redis.call('pexpireat', KEYS[i], ARGV[6]) end
 end
 return 1`)
 
-var errOvertaken = fmt.Errorf("%w: it was deleted, or this client stalled and lost its turn; nothing was changed", filterstore.ErrLocked)
+var errOvertaken = fmt.Errorf("%w: it was deleted or has expired, or this client stalled and lost its turn; its settings were not changed", filterstore.ErrLocked)
 
 func (c *change) publish(ctx context.Context) error {
 	v := c.draft
@@ -175,7 +175,8 @@ func (c *change) publish(ctx context.Context) error {
 		return err
 	}
 	v.version++
-	ok, err := publishScript.Run(ctx, c.client, c.headKeys(), c.token, expected, encoded, v.version, v.contents, v.expires, v.record.ID).Bool()
+	ok, err := publishScript.Run(ctx, c.client, c.headKeys(),
+		c.token, expected, encoded, v.version, v.contents, v.expires, v.record.ID, layoutVersion).Bool()
 	if err != nil || !ok {
 		return cmp.Or(err, errOvertaken)
 	}
@@ -190,7 +191,7 @@ func (c *change) publish(ctx context.Context) error {
 var releaseScript = redis.NewScript(`
 if redis.call('get', KEYS[3]) == ARGV[1] then redis.call('del', KEYS[3]) end
 local reply = redis.call('exists', KEYS[3]) == 0 and redis.call('hgetall', KEYS[2]) or {}
-table.insert(reply, redis.call('hget', KEYS[1], 'record') or '')
+for _, field in ipairs{'layout', 'record'} do table.insert(reply, redis.call('hget', KEYS[1], field) or '') end
 return reply`)
 
 // sweep gives up the lease of a token, and deletes the shards that the filter
@@ -200,14 +201,15 @@ func (p *place) sweep(ctx context.Context, token string, known segments) error {
 	if err != nil {
 		return err
 	}
+	inventory, settings := reply[:len(reply)-2], reply[len(reply)-2:]
 	garbage := segments{}
-	for i := 0; i+1 < len(reply); i += 2 {
-		pages, _ := strconv.Atoi(reply[i+1])
-		garbage[reply[i]] = min(pages, record.MaxPages)
+	for entry := range slices.Chunk(inventory, 2) {
+		pages, _ := strconv.Atoi(entry[1])
+		garbage[entry[0]] = min(pages, record.MaxPages)
 	}
 	_, live := garbage[liveField]
 	delete(garbage, liveField)
-	r, err := p.decode(reply[len(reply)-1], live)
+	r, err := p.decode(settings[0], settings[1], live)
 	if errors.Is(err, filterstore.ErrCorrupt) {
 		clear(garbage) // the settings may yet be restored
 	} else if errors.Is(err, filterstore.ErrVersion) {

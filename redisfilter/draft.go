@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,9 @@ func (c *change) startOver(ctx context.Context, settings record.Settings) error 
 	c.draft = &view{
 		place: c.place, contents: c.token,
 		record: &record.Filter{Versions: record.Current(settings.Kind), ID: id, Name: c.name, Settings: settings},
+	}
+	if c.old != nil { // If this client dies, its shards must not outlive the inventory that lists them.
+		c.draft.expires = c.old.expires
 	}
 	return c.draft.restoreKeyType()
 }
@@ -114,6 +118,15 @@ func (v *view) fence(ctx context.Context, l layer) error {
 // expiryGrace lets shards outlive the settings on nodes whose clocks run ahead,
 // so that a filter that has expired is not found, rather than damaged.
 const expiryGrace = 30 * time.Second
+
+// lifetime is how long a new shard may last until expire has been called for it; 0 is for ever.
+func (v *view) lifetime() time.Duration {
+	if v.expires == 0 {
+		return 0
+	}
+	// This machine's clock may be wrong, and a long lifetime does no harm.
+	return min(max(time.Until(time.UnixMilli(v.expires)), 0), math.MaxInt64/2) + time.Hour
+}
 
 // expire gives shards the expiry of v.
 func (v *view) expire(ctx context.Context, layers ...layer) error {

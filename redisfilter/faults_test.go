@@ -15,7 +15,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/guard"
 	"github.com/filterstore/filterstore/internal/redistest"
 )
 
@@ -224,16 +223,16 @@ func TestLookupsNeedFewRights(t *testing.T) {
 	}
 }
 
-func TestBehindGuard(t *testing.T) {
+// TestLeasesThatNeverLast has Redis evict each lease as soon as it is taken.
+func TestLeasesThatNeverLast(t *testing.T) {
 	s := alone(t)
-	g := guard.New(s.create("f", filterstore.Config{}), func(_ context.Context, key string) (string, error) { return "row " + key, nil }, nil)
-	ok(t, g.Load(ctx, func(_ context.Context, add func(string) error) error { return add("a") }))
-	if _, err := g.Get(ctx, "b"); !errors.Is(err, guard.ErrNotFound) || must(g.Get(ctx, "a")) != "row a" {
-		t.Fatalf("got %v", err)
-	}
-	s.flush() // Redis restarts empty, and another machine creates the filter again
-	s.create("f", filterstore.Config{})
-	if must(g.Get(ctx, "a")) != "row a" || g.Stats().FilterErrors != 1 {
-		t.Fatalf("%+v", g.Stats())
-	}
+	f, trips := s.create("f", filterstore.Config{Capacity: 10}), 0
+	f.place.client.AddHook(beforeEach(func([]redis.Cmder) error {
+		if trips++; trips > 1000 {
+			return errors.New("the call does not end")
+		}
+		return s.servers[0].Admin.Del(ctx, f.place.lease).Err()
+	}))
+	wantError(t, f.AddBatch(ctx, numbered("k", 5000)), filterstore.ErrLocked)
+	s.wantNoLitter()
 }

@@ -60,9 +60,12 @@ func (v *view) hash(dst []uint64, keys [][]byte) ([]uint64, error) {
 
 var errRecreated = fmt.Errorf("%w: it was deleted, and the filter that has its name now must be opened afresh", filterstore.ErrNotFound)
 
+// mostLostTurns ends a call whose leases keep vanishing, as when Redis evicts them.
+const mostLostTurns = 5
+
 // retry calls try until it succeeds or fails under the filter's present settings.
 func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
-	for v := f.view.Load(); ; {
+	for v, lostTurns := f.view.Load(), 0; ; {
 		tryErr := try(v)
 		if !errors.Is(tryErr, errStale) && !errors.Is(tryErr, ErrDataLost) {
 			return f.place.wrap(tryErr)
@@ -72,9 +75,15 @@ func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
 		case err != nil:
 		case next.record.ID != v.record.ID:
 			err = errRecreated
-		case next.stamp == v.stamp && errors.Is(tryErr, ErrDataLost): // and not swept after a change
+		case next.stamp != v.stamp:
+		case errors.Is(tryErr, ErrDataLost): // and not swept after a change
 			err = tryErr
-		case f.region != "":
+		default:
+			if lostTurns++; lostTurns == mostLostTurns {
+				err = errOvertaken
+			}
+		}
+		if err == nil && f.region != "" {
 			next.keyType, err = next.keyType.InRegion(f.region)
 		}
 		if err != nil {

@@ -318,7 +318,7 @@ func TestSettings(t *testing.T) {
 	}
 	wantError(t, errOf(s.Replace(ctx, "f", localFilter(t, filterstore.Config{}, nil, nil))), filterstore.ErrConfigMismatch)
 
-	for field, value := range map[string]string{"record": "junk", "version": "x", "stamp": ""} {
+	for field, value := range map[string]string{"layout": "0", "record": "junk", "version": "x", "stamp": ""} {
 		ok(t, s.client.HSet(ctx, must(s.CreateFilter(ctx, field, cfg)).place.settings, field, value).Err())
 		wantError(t, errOf(s.Filter(ctx, field)), filterstore.ErrCorrupt)
 		ok(t, s.DeleteFilter(ctx, field))

@@ -14,6 +14,11 @@ import (
 	"github.com/filterstore/filterstore/internal/record"
 )
 
+// layoutVersion covers the names of a filter's Redis keys and all that they hold
+// beside its record. Every later layout must keep it in the field "layout" of
+// the settings key, and change the stamp there, so that this one stands back.
+const layoutVersion = 1
+
 // A shard is one Redis string: consecutive pages of a segment, then a trailer.
 const (
 	// shardPages keeps a string just within 4 MiB, a size class of Redis's allocator.

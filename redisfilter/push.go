@@ -30,7 +30,11 @@ func (s *Store) Replace(ctx context.Context, name string, from *filterstore.Filt
 		if has := from.Config().Keys; c.old != nil && c.old.config().Keys != has {
 			return fmt.Errorf("%w: its Keys are %s, not %s", filterstore.ErrConfigMismatch, c.old.record.Keys, has)
 		}
-		return c.copyIn(ctx, from)
+		if err := c.copyIn(ctx, from); err != nil || c.draft.expires == 0 {
+			return err
+		}
+		c.draft.expires = 0
+		return c.draft.expire(ctx, c.draft.layers...)
 	})
 }
 
@@ -62,7 +66,7 @@ func (s *Store) Merge(ctx context.Context, name string, from *filterstore.Filter
 		if err != nil {
 			return err
 		}
-		c.draft.contents, c.draft.expires = c.old.contents, c.old.expires
+		c.draft.contents = c.old.contents
 		return c.draft.expire(ctx, c.draft.layers...)
 	})
 }
@@ -147,26 +151,25 @@ func (c *change) uploadLayers(ctx context.Context, in *archive.Reader) error {
 	for range transfers {
 		free <- nil
 	}
-	var allBytes int64
-	for _, l := range in.Filter.Layers {
-		allBytes += l.Bloom.Bytes()
+	// A fixed filter's count is spread over its newest layer, which alone refuses keys.
+	var sentBytes int64 // of that layer
+	accepted := func(l *layer) uint64 {
+		return uint64(math.Round(float64(in.Filter.Accepted) * float64(sentBytes) / float64(l.Bytes())))
 	}
-	var sentBytes int64
-	accepted := func() uint64 { // the part of a fixed filter's count that the shards so far hold
-		return uint64(math.Round(float64(in.Filter.Accepted) * float64(sentBytes) / float64(allBytes)))
-	}
-	send := func(s shard, pages []byte) {
-		before := accepted()
-		sentBytes += int64(s.size)
-		used := accepted() - before
+	send := func(l *layer, s shard, pages []byte) {
+		var used uint64
 		if !in.Filter.Fixed {
 			used = bloom.SetBits(pages)
+		} else if len(c.draft.layers) == len(in.Filter.Layers) {
+			before := accepted(l)
+			sentBytes += int64(s.size)
+			used = accepted(l) - before
 		}
 		buffer := appendTrailer(append(slices.Grow((<-free)[:0], s.size+trailerSize), pages...), used)
 		group.Go(func() error {
 			defer func() { free <- buffer }()
 			// NX, so that a command that arrives late cannot undo later adds.
-			return c.client.SetNX(ctx, s.key, buffer, 0).Err()
+			return c.client.SetNX(ctx, s.key, buffer, c.draft.lifetime()).Err()
 		})
 	}
 	group.Go(func() error {
@@ -189,7 +192,7 @@ func (c *change) uploadLayers(ctx context.Context, in *archive.Reader) error {
 				}
 				rest := segment
 				for _, s := range l.shards[n*l.perSegment:][:l.perSegment] {
-					send(s, rest[:s.size])
+					send(l, s, rest[:s.size])
 					rest = rest[s.size:]
 				}
 			}

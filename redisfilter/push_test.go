@@ -1,14 +1,17 @@
 package redisfilter
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/archive"
 )
 
 func TestPushAndPullKeepAnswers(t *testing.T) {
@@ -168,5 +171,45 @@ func TestEveryStep(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// TestDeadMergeExpiresToo matters because nothing lists a draft's shards once the filter has expired.
+func TestDeadMergeExpiresToo(t *testing.T) {
+	s, cfg := alone(t), filterstore.Config{Capacity: 100}
+	local, errDead := localFilter(t, cfg, numbered("k", 50), nil), errors.New("the client is dead")
+	for step, err := 0, errDead; err != nil; step++ {
+		s.flush()
+		ok(t, s.create("f", cfg).ExpireAt(ctx, time.Now().Add(time.Hour)))
+		if _, err = s.interrupted(step, func() error { return errDead }).Merge(ctx, "f", local); err != nil {
+			wantError(t, err, errDead)
+		}
+		for _, key := range s.keys() {
+			if s.servers[0].Admin.PTTL(ctx, key).Val() < 0 {
+				t.Fatalf("step %d: %s stays for ever", step, key)
+			}
+		}
+	}
+}
+
+// TestFixedInTwoLayers pushes what a local filter becomes if it is merged beside a load.
+func TestFixedInTwoLayers(t *testing.T) {
+	s, keys := alone(t), numbered("k", 2500)
+	var grown, fixed bytes.Buffer
+	ok(t, localFilter(t, filterstore.Config{Capacity: 100, FPRate: 1e-6}, keys[:1500], nil).Export(ctx, &grown))
+	in := must(archive.NewReader(&grown))
+	in.Filter.Fixed, in.Filter.Capacity, in.Filter.Accepted = true, 2000, 1500
+	out := must(archive.NewWriter(&fixed, in.Filter))
+	for _, l := range in.Filter.Layers {
+		pages := make([]byte, l.Bloom.Bytes())
+		ok(t, errors.Join(in.Block(pages), out.Block(pages)))
+	}
+	f := must(s.store().Replace(ctx, "f", must(localStore(t).Import(ctx, "fixed", &fixed))))
+	added, err := f.AddIfNewBatch(ctx, nil, keys)
+	if wantError(t, err, filterstore.ErrFull); countTrue(added) != 500 || must(f.Stats(ctx)).Layers != 2 {
+		t.Fatalf("accepted %d more keys, in %+v", countTrue(added), must(f.Stats(ctx)))
+	}
+	if n := countTrue(must(must(f.Pull(ctx, localStore(t), "copy")).HasBatch(nil, keys))); n != 2000 {
+		t.Fatalf("a copy has %d keys", n)
 	}
 }

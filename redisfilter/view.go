@@ -39,7 +39,7 @@ func (p *place) load(ctx context.Context) (*view, error) {
 		return nil, err
 	}
 	fields := read.Val()
-	r, err := p.decode(fields["record"], wasLive.Val() && isLive.Val())
+	r, err := p.decode(fields["layout"], fields["record"], wasLive.Val() && isLive.Val())
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +56,16 @@ func (p *place) load(ctx context.Context) (*view, error) {
 	return v, v.restoreKeyType()
 }
 
-func (p *place) decode(encoded string, live bool) (*record.Filter, error) {
-	switch {
-	case encoded != "":
-		return record.Decode("Redis key "+p.settings, []byte(encoded))
+// decode reads two fields of the settings. live is whether the inventory expects them.
+func (p *place) decode(layout, encoded string, live bool) (*record.Filter, error) {
+	where := "Redis key " + p.settings
+	switch version, _ := strconv.Atoi(layout); {
+	case version > layoutVersion:
+		return nil, damage.CheckVersion(where, "layout", version, layoutVersion)
+	case version == layoutVersion:
+		return record.Decode(where, []byte(encoded))
+	case layout != "" || encoded != "":
+		return nil, damage.In(where, "it states no layout")
 	case live:
 		return nil, errLost(p.settings)
 	}
