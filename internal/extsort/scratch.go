@@ -4,12 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"math"
 	"sync"
 	"unsafe"
 
+	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/sorted"
 )
 
@@ -27,10 +27,7 @@ const (
 	noBlock         = -1
 )
 
-var (
-	le         = binary.LittleEndian
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var le = binary.LittleEndian
 
 // spilled is a sorted run in the scratch file, or what remains to be read of it.
 type spilled struct {
@@ -92,7 +89,7 @@ func (f *blockFile) write(source sorted.Source, multiset bool, buffer []uint64) 
 		le.PutUint64(data[8:], uint64(next))
 		le.PutUint64(data[16:], run.id)
 		le.PutUint64(data[24:], uint64(block))
-		le.PutUint32(data, crc32.Checksum(data[4:], castagnoli))
+		le.PutUint32(data, damage.Sum(data[4:]))
 		_, err := f.file.WriteAt(data, f.offset(block))
 		block, data = next, data[:blockHeaderSize]
 		return err
@@ -121,7 +118,7 @@ func (f *blockFile) read(run *spilled, buffer []uint64) ([]byte, error) {
 		return nil, err
 	}
 	size := blockHeaderSize + int64(le.Uint32(data[4:]))*sorted.PageSize
-	if size > int64(n) || le.Uint32(data) != crc32.Checksum(data[4:size], castagnoli) ||
+	if size > int64(n) || le.Uint32(data) != damage.Sum(data[4:size]) ||
 		le.Uint64(data[16:]) != run.id || int64(le.Uint64(data[24:])) != run.block {
 		return nil, fmt.Errorf("%w at byte %d", ErrDamaged, f.offset(run.block))
 	}

@@ -139,6 +139,7 @@ var shapes = map[string]func(*rand.Rand) uint64{
 	"dense":     func(r *rand.Rand) uint64 { return 1e10 + r.Uint64N(70_000) },
 	"tiny":      func(r *rand.Rand) uint64 { return r.Uint64N(50) },
 	"top":       func(r *rand.Rand) uint64 { return math.MaxUint64 - r.Uint64N(40_000) },
+	"both ends": func(r *rand.Rand) uint64 { return r.Uint64N(40_000) - 20_000 },
 	"sparse":    func(r *rand.Rand) uint64 { return r.Uint64N(3_000_000) },
 	"wide":      func(r *rand.Rand) uint64 { return r.Uint64() },
 	"clustered": func(r *rand.Rand) uint64 { return r.Uint64N(20)<<50 + r.Uint64N(900) },

@@ -125,9 +125,9 @@ func (r *Run) extendBelow(from Run, v uint64) Run {
 	return tail
 }
 
-// combine returns the Source that lets fill turn each piece of a into a buffer
-// of results, and skips the empty ones.
-func combine(a *Stream, fill func(dst *Run, piece Run) error) Source {
+// Subtract returns the multiset a - b. A count of MaxCount in a stays. It reads
+// b no further than the end of a.
+func Subtract(a, b *Stream) Source {
 	var buf Run
 	return func() (Run, error) {
 		for {
@@ -136,7 +136,7 @@ func combine(a *Stream, fill func(dst *Run, piece Run) error) Source {
 				return Run{}, err
 			}
 			buf.reset(piece.Counts != nil)
-			if err := fill(&buf, piece); err != nil {
+			if err := b.subtract(&buf, piece, piece.last(), nil); err != nil {
 				return Run{}, err
 			}
 			if len(buf.Values) > 0 {
@@ -144,32 +144,6 @@ func combine(a *Stream, fill func(dst *Run, piece Run) error) Source {
 			}
 		}
 	}
-}
-
-// Subtract returns the multiset a - b. A count of MaxCount in a stays. It reads
-// b no further than the end of a.
-func Subtract(a, b *Stream) Source {
-	return combine(a, func(dst *Run, piece Run) error {
-		return b.subtract(dst, piece, piece.last(), nil)
-	})
-}
-
-// Intersect returns the values in both a and b, each with its smaller count.
-func Intersect(a, b *Stream) Source {
-	return combine(a, func(dst *Run, piece Run) error {
-		i := 0
-		return b.each(piece.last(), func(r Run) error {
-			for j, v := range r.Values {
-				for piece.Values[i] < v {
-					i++
-				}
-				if piece.Values[i] == v {
-					dst.push(v, min(piece.Count(i), r.Count(j)))
-				}
-			}
-			return nil
-		})
-	})
 }
 
 // Map returns the high 64 bits of v*universe for each value v of s. Equal

@@ -27,15 +27,12 @@ func TestCombinatorsMatchModel(t *testing.T) {
 					b[v]++
 				}
 			}
-			minus, both, mapped, shifted, none := model{}, model{}, model{}, model{}, model{}
+			minus, mapped, shifted, none := model{}, model{}, model{}, model{}
 			for v, c := range a {
 				if c == MaxCount {
 					minus[v] = c
 				} else if c > b[v] {
 					minus[v] = c - b[v]
-				}
-				if b[v] > 0 {
-					both[v] = min(c, b[v])
 				}
 				hi, _ := bits.Mul64(v, 9001)
 				mapped[hi], shifted[v>>3], none[0] = AddCounts(mapped[hi], c), AddCounts(shifted[v>>3], c), AddCounts(none[0], c)
@@ -46,7 +43,7 @@ func TestCombinatorsMatchModel(t *testing.T) {
 				got  Source
 				want model
 			}{
-				{Subtract(sa(), sb()), minus}, {Subtract(sa(), nil), a}, {Intersect(sa(), sb()), both},
+				{Subtract(sa(), sb()), minus}, {Subtract(sa(), nil), a},
 				{Map(sa(), 9001), mapped}, {Shift(sa(), 3), shifted}, {Shift(sa(), 0), a}, {Shift(sa(), 64), none},
 			} {
 				if got, err := readAll(c.got); err != nil || !equalRuns(got, c.want.run()) {
@@ -71,7 +68,7 @@ func TestErrorsAreNeverAnEnd(t *testing.T) {
 	}
 	for i, source := range []Source{
 		Subtract(failing(), some()), Subtract(some(), failing()),
-		Intersect(failing(), some()), Intersect(some(), failing()), Map(failing(), 10), Shift(failing(), 0),
+		Map(failing(), 10), Shift(failing(), 0),
 	} {
 		if _, err := readAll(source); !errors.Is(err, broken) {
 			t.Errorf("source %d: %v", i, err)
