@@ -91,9 +91,9 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		a.createCommand(), a.addCommand(), a.checkCommand(), a.removeCommand(), a.dedupCommand(),
-		a.infoCommand(), a.planCommand(), a.verifyCommand(), a.unionCommand(), a.dropCommand(),
+		a.infoCommand(), a.planCommand(), a.verifyCommand(), a.unionCommand(), a.intersectCommand(), a.subtractCommand(), a.dropCommand(),
 		a.renameCommand(), a.dumpCommand(), a.backupCommand(), a.exportCommand(), a.importCommand(),
-		a.checkFileCommand(), a.pushCommand(), a.pullCommand(),
+		a.checkFileCommand(), a.serveCommand(), a.pushCommand(), a.pullCommand(),
 	)
 	return root
 }

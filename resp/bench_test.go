@@ -1,0 +1,80 @@
+package resp
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/redistest"
+)
+
+const (
+	benchKeys  = 200_000_000
+	benchBatch = 200
+	// redis-benchmark puts twelve digits in place of __rand_int__, so an item is
+	// a number from firstItem on. The filter starts with one in ten of them.
+	randomItem = "1__rand_int__"
+	firstItem  = 1_000_000_000_000
+	itemValues = 10 * benchKeys
+)
+
+// BenchmarkServer has redis-benchmark send 200 items a round trip from each of
+// four connections, to a full filter of 200 million keys and to redis-server.
+func BenchmarkServer(b *testing.B) {
+	redis := redistest.Start(b)
+	tool(b, "redis-benchmark", redis.Addr) // skips before the load if it is missing
+	f := start(b, Options{})
+	fill(b, f.create("f", filterstore.Config{Capacity: benchKeys}))
+	ok(b, redis.Admin.SetBit(b.Context(), "bits", itemValues, 1).Err())
+
+	ours, batch := f.Addr().String(), slices.Repeat([]string{randomItem}, benchBatch)
+	var getbit float64
+	for _, c := range []struct {
+		name, addr      string
+		items, pipeline int
+		command         []string
+	}{
+		// Redis refuses an offset with leading zeros, so this reads one cached bit: GETBIT at its fastest.
+		{"GETBIT-pipelined", redis.Addr, 4e6, benchBatch, []string{"GETBIT", "bits", "1000000000"}},
+		{"BF.EXISTS-pipelined", ours, 4e6, benchBatch, []string{"BF.EXISTS", "f", randomItem}},
+		{"BF.MEXISTS", ours, 20e6, 1, append([]string{"BF.MEXISTS", "f"}, batch...)},
+		// Enough new keys to pay for merges.
+		{"BF.MADD", ours, 30e6, 1, append([]string{"BF.MADD", "f"}, batch...)},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			args := append([]string{
+				"-q", "-c", "4", "-r", strconv.Itoa(itemValues), "-P", strconv.Itoa(c.pipeline),
+				"-n", strconv.Itoa(c.items / benchBatch * c.pipeline),
+			}, c.command...)
+			for b.Loop() {
+				// An error reply ends it with a failure.
+				if out, err := tool(b, "redis-benchmark", c.addr, args...).CombinedOutput(); err != nil {
+					b.Fatalf("%v\n%s", err, out)
+				}
+			}
+			rate := float64(b.N) * float64(c.items) / b.Elapsed().Seconds()
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(rate/1e6, "Mitems/s")
+			if c.addr != ours {
+				getbit = rate
+			} else if getbit > 0 {
+				b.ReportMetric(rate/getbit, "x-GETBIT")
+			}
+		})
+	}
+}
+
+func fill(b *testing.B, f *filterstore.Filter) {
+	loader, err := f.NewLoader()
+	ok(b, err)
+	defer loader.Close()
+	numbers := make([]uint64, 100_000)
+	for at := 0; at < benchKeys; at += len(numbers) {
+		for i := range numbers {
+			numbers[i] = firstItem + uint64(at+i)*(itemValues/benchKeys)
+		}
+		ok(b, loader.AddUint64Batch(numbers))
+	}
+	ok(b, loader.Commit())
+}
