@@ -2,9 +2,12 @@ package filterstore
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/table"
 )
 
 // This file puts changes in the journal and then in the table.
@@ -29,7 +32,8 @@ func (f *filter) changeSlowly(value uint64, by int32) error {
 		return err
 	}
 	if f.counted {
-		return f.appendNeeded([]uint64{value}, by, nil)
+		_, err := f.appendNeeded(make([]bool, 0, 1), []uint64{value}, by)
+		return err
 	}
 	return f.appendOne(value, by)
 }
@@ -60,8 +64,8 @@ func (f *filter) changeIfNeeded(value uint64, by int32) (changed bool, err error
 	if err := f.room(1, by); err != nil {
 		return false, err
 	}
-	err = f.appendNeeded([]uint64{value}, by, func(c bool) { changed = c })
-	return changed, err
+	results, err := f.appendNeeded(make([]bool, 0, 1), []uint64{value}, by)
+	return err == nil && results[0], err
 }
 
 func (f *Filter) changeBatch(keys batch, by int32) error {
@@ -71,7 +75,9 @@ func (f *Filter) changeBatch(keys batch, by int32) error {
 	return f.eachLot(keys, func(values []uint64) error {
 		return f.withRoom(values, by, func(values []uint64) error {
 			if f.counted || by == remove && f.kind == Counting {
-				return f.appendNeeded(values, by, nil)
+				var unused [maxAppend]bool
+				_, err := f.appendNeeded(unused[:0], values, by)
+				return err
 			}
 			return f.appendAll(values, by)
 		})
@@ -126,54 +132,80 @@ func (f *filter) appendAll(values []uint64, by int32) error {
 	return nil
 }
 
-// appendNeeded looks each value up, and writes only the changes that have an
-// effect. It tells report, if any, whether the value came or went.
-func (f *filter) appendNeeded(values []uint64, by int32, report func(changed bool)) error {
+// appendNeeded looks values up, and writes only the changes that have an
+// effect. For each value that it gets through, it appends to changed whether the
+// value came or went.
+func (f *filter) appendNeeded(changed []bool, values []uint64, by int32) ([]bool, error) {
 	if err := f.watch(); err != nil {
-		return err
+		return changed, err
 	}
 	if len(values) == 1 {
 		if count, ok := f.peek(values[0]); ok {
-			return f.appendIfNeeded(values[0], count, by, report)
+			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, by, nil)
 		}
 	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	w.values = append(w.values[:0], values...) // keeps the caller's slice off the heap
-	v, oldest := f.view.Load(), f.oldestEpoch()
-	stored, err := v.count(w, w.values, nil, oldest)
-	for i := 0; i < len(values) && err == nil; i++ {
-		const stride = 32
-		if i%stride == 0 {
-			for _, t := range v.tables {
-				t.Prefetch(w.values[i:min(i+stride, len(values))])
-			}
-		}
-		err = f.appendIfNeeded(values[i], v.withPending(stored[i], values[i], oldest), by, report)
+	w.values = append(w.values[:0], values...)
+	v := f.view.Load()
+	counts, err := v.count(w, w.values, v.tables, f.oldestEpoch())
+	if err != nil {
+		return changed, err
 	}
-	return err
+	mode := f.kind.tableMode()
+	memory := sized(&w.rest, int(mode.Bytes(2*len(values))/8))
+	clear(memory)
+	w.earlier.Reset(mode, osfs.Bytes(memory))
+	return f.appendJudged(changed, w.values, counts, by, &w.earlier)
 }
 
-func (f *filter) appendIfNeeded(value uint64, count uint32, by int32, report func(changed bool)) error {
-	changed := (count == 0) == (by == add)
-	counts := changed || by == add && f.kind == Counting
-	// What the filter holds proves nothing if it will expire, or be replaced.
-	renews := (f.epochSpan > 0 || f.rebuild != nil && f.kind != Counting) && f.active.index.Net(value) != by
-	if counts && by == add && f.counted && f.held() >= f.limit {
-		return f.errFull(f.settings)
+// appendJudged takes the values' counts from before the call, and an empty table
+// to find repeats with. It overwrites values.
+func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, by int32, earlier *table.Table) ([]bool, error) {
+	room := uint64(math.MaxUint64)
+	if f.counted && by == add {
+		room = f.limit - min(f.held(), f.limit)
 	}
-	if counts || renews {
-		if err := f.appendAll([]uint64{value}, by); err != nil {
-			return err
+	var (
+		v, p, before = f.view.Load(), f.active, len(changed)
+		// What the filter holds proves nothing if it will expire, or be replaced.
+		renew   = f.epochSpan > 0 || f.rebuild != nil && f.kind != Counting
+		write   = values[:0]
+		renewed int64
+		full    error
+	)
+	for i, value := range values {
+		var net int32
+		if earlier != nil {
+			net = earlier.Net(value)
 		}
-		if !counts && f.epochSpan == 0 {
-			f.active.net, f.active.renews = f.active.net-int64(by), true
+		changes := (v.settle(counts[i], net) == 0) == (by == add)
+		if changes || by == add && f.kind == Counting {
+			if room == 0 {
+				full = f.errFull(f.settings)
+				break
+			}
+			room--
+		} else if renew && net == 0 && p.index.Net(value) != by {
+			renewed++
+		} else {
+			changed = append(changed, false)
+			continue
+		}
+		if earlier != nil {
+			earlier.Change(values[i:i+1], by)
+		}
+		write, changed = append(write, value), append(changed, changes)
+	}
+	if len(write) > 0 {
+		if err := f.appendAll(write, by); err != nil {
+			return changed[:before], err
 		}
 	}
-	if report != nil {
-		report(changed)
+	if renewed > 0 && f.epochSpan == 0 {
+		p.net, p.renews = p.net-renewed*int64(by), true
 	}
-	return nil
+	return changed, full
 }
 
 func (f *filter) errFull(s record.Settings) error {

@@ -38,8 +38,9 @@ func (l *layer) count(values []uint64, counts []uint32, cold *[]coldValue) error
 	var err error
 	*cold = (*cold)[:0]
 	faulted := osfs.Guard(func() {
-		l.countWarm(values, counts, cold)
-		err = l.countCold(*cold, counts)
+		if l.countWarm(values, counts, cold); len(*cold) > 0 {
+			err = l.countCold(*cold, counts)
+		}
 	})
 	clear(*cold)
 	if err != nil {
@@ -92,7 +93,11 @@ func (l *layer) countWarm(values []uint64, counts []uint32, cold *[]coldValue) {
 
 // countCold reads in the order of the files, and asks the kernel for pages well before it needs them.
 func (l *layer) countCold(cold []coldValue, counts []uint32) error {
-	slices.SortFunc(cold, func(a, b coldValue) int { return cmp.Compare(a.value, b.value) })
+	// So many values need nearly every page, and reading all is cheaper than sorting.
+	all := len(cold) > readAhead && int64(len(cold))*pageSize > 2*sizeOf(l).bytes
+	if !all {
+		slices.SortFunc(cold, func(a, b coldValue) int { return cmp.Compare(a.value, b.value) })
+	}
 	var previous *segment
 	for i := range cold {
 		s := l.segmentOf(cold[i].value)
@@ -113,9 +118,14 @@ func (l *layer) countCold(cold []coldValue, counts []uint32) error {
 	if len(cold) == 1 {
 		l.readOnIfBusy(cold[0].segment)
 	}
+	for i := 0; all && i < len(l.segments); i++ {
+		if s := l.segments[i]; s.isMapped() {
+			s.mapping.WillNeed(0, s.pageBytes())
+		}
+	}
 	asked := 0
 	for i, c := range cold {
-		if len(cold) > 1 && i%(readAhead/4) == 0 {
+		if !all && len(cold) > 1 && i%(readAhead/4) == 0 {
 			upTo := min(i+readAhead, len(cold))
 			request(cold[asked:upTo])
 			asked = upTo

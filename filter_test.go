@@ -47,7 +47,12 @@ func TestLookupsAllocateNothing(t *testing.T) {
 			_, err5 := f.HasBatch(dst, keys)
 			_, err6 := f.HasUint64Batch(dst, numbers)
 			_, err7 := f.HasStringBatch(dst, texts)
-			must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7, f.Add(onStack[:])))
+			change := f.RemoveIfPresent
+			if kind == Bloom {
+				change = f.AddIfNew
+			}
+			_, err8 := change(keys[0])
+			must(t, errors.Join(err1, err2, err3, err4, err5, err6, err7, err8, f.Add(onStack[:])))
 		})
 		if allocs > 0 {
 			t.Errorf("%v allocations", allocs)

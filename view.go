@@ -7,6 +7,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/table"
 )
 
 // view is what a lookup reads: a filter's layers and pending values at one
@@ -117,6 +118,7 @@ type workspace struct {
 	at           []int32
 	nets         []int32
 	cold         []coldValue
+	earlier      table.Table
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

@@ -81,8 +81,9 @@ func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
 	}
 	dst = slices.Grow(dst, len(keys))
 	err := f.eachLot(batch{keys: keys}, func(values []uint64) error {
-		return f.withRoom(values, add, func(values []uint64) error {
-			return f.appendNeeded(values, add, func(added bool) { dst = append(dst, added) })
+		return f.withRoom(values, add, func(values []uint64) (err error) {
+			dst, err = f.appendNeeded(dst, values, add)
+			return err
 		})
 	})
 	return dst, err

@@ -11,6 +11,7 @@ import (
 
 const (
 	benchKeys  = 200_000_000
+	benchAdds  = 30_000_000 // enough to pay for merges; they fill the filter
 	benchBatch = 200
 	// redis-benchmark puts twelve digits in place of __rand_int__, so an item is
 	// a number from firstItem on. The filter starts with one in ten of them.
@@ -20,7 +21,7 @@ const (
 )
 
 // BenchmarkServer has redis-benchmark send 200 items a round trip from each of
-// four connections, to a full filter of 200 million keys and to redis-server.
+// its 50 connections, to a filter of 200 million keys and to redis-server.
 func BenchmarkServer(b *testing.B) {
 	redis := redistest.Start(b)
 	tool(b, "redis-benchmark", redis.Addr) // skips before the load if it is missing
@@ -39,12 +40,11 @@ func BenchmarkServer(b *testing.B) {
 		{"GETBIT-pipelined", redis.Addr, 4e6, benchBatch, []string{"GETBIT", "bits", "1000000000"}},
 		{"BF.EXISTS-pipelined", ours, 4e6, benchBatch, []string{"BF.EXISTS", "f", randomItem}},
 		{"BF.MEXISTS", ours, 20e6, 1, append([]string{"BF.MEXISTS", "f"}, batch...)},
-		// Enough new keys to pay for merges.
-		{"BF.MADD", ours, 30e6, 1, append([]string{"BF.MADD", "f"}, batch...)},
+		{"BF.MADD", ours, benchAdds, 1, append([]string{"BF.MADD", "f"}, batch...)},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			args := append([]string{
-				"-q", "-c", "4", "-r", strconv.Itoa(itemValues), "-P", strconv.Itoa(c.pipeline),
+				"-q", "-r", strconv.Itoa(itemValues), "-P", strconv.Itoa(c.pipeline),
 				"-n", strconv.Itoa(c.items / benchBatch * c.pipeline),
 			}, c.command...)
 			for b.Loop() {
@@ -70,7 +70,7 @@ func fill(b *testing.B, f *filterstore.Filter) {
 	ok(b, err)
 	defer loader.Close()
 	numbers := make([]uint64, 100_000)
-	for at := 0; at < benchKeys; at += len(numbers) {
+	for at := 0; at < benchKeys-benchAdds; at += len(numbers) {
 		for i := range numbers {
 			numbers[i] = firstItem + uint64(at+i)*(itemValues/benchKeys)
 		}

@@ -109,26 +109,25 @@ const stride = 128
 // those that are still Present. It returns Unready if any answer became that.
 func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
 	var lines [stride]*byte
+	own := *g // stays in registers
 	for start := 0; start < len(values); start += stride {
 		run := values[start:min(start+stride, len(values))]
 		out := answers[start:][:len(run)]
 		for i, v := range run {
 			span, page := find(spans, v)
-			if first {
-				out[i] = Present
+			offset, _ := own.line(v)
+			switch {
+			case !span.IsReady(page):
+				lines[i%stride], out[i], all = (*byte)(unsafe.Pointer(&zeroPage)), Unready, Unready
+			case first || out[i] == Present:
+				lines[i%stride], out[i] = (*byte)(unsafe.Add(span.Base, int(page)*PageSize+offset)), Present
+			default:
+				lines[i%stride] = (*byte)(unsafe.Pointer(&zeroPage))
 			}
-			line := unsafe.Pointer(&zeroPage)
-			if !span.IsReady(page) {
-				out[i], all = Unready, Unready
-			} else if out[i] == Present {
-				offset, _ := g.line(v)
-				line = unsafe.Add(span.Base, int(page)*PageSize+offset)
-			}
-			lines[i] = (*byte)(line)
 		}
 		prefetch.Lines(lines[:len(run)])
 		for i, v := range run {
-			out[i] &= Pattern(v*g.factor).In((*Line)(unsafe.Pointer(lines[i]))) | Unready
+			out[i] &= Pattern(v*own.factor).In((*Line)(unsafe.Pointer(lines[i%stride]))) | Unready
 		}
 	}
 	return all

@@ -2,7 +2,6 @@ package keys
 
 import (
 	"encoding/binary"
-	"strconv"
 
 	"github.com/filterstore/filterstore/internal/keyhash"
 )
@@ -115,8 +114,8 @@ func (t *Type) HashUint64(n uint64) (uint64, error) {
 		}
 		return keyhash.SumUint64(n), nil
 	}
-	var text [maxUint64Digits]byte
-	return t.Hash(strconv.AppendUint(text[:0], n, 10))
+	var text [24]byte
+	return t.Hash(spell(&text, n))
 }
 
 // NumberUint64 is Number of n's decimal text.
@@ -129,8 +128,8 @@ func (t *Type) NumberUint64(n uint64) (uint64, error) {
 			return number, nil
 		}
 	}
-	var text [maxUint64Digits]byte
-	return t.Number(strconv.AppendUint(text[:0], n, 10))
+	var text [24]byte
+	return t.Number(spell(&text, n))
 }
 
 // HashUint64Batch sets dst[i] to HashUint64(numbers[i]), and stops at the first
@@ -173,15 +172,21 @@ func hashDecimals(dst, numbers []uint64) {
 	for start := 0; start < len(numbers); start += group {
 		run := numbers[start:min(start+group, len(numbers))]
 		for i, n := range run {
-			if n >= 1e16 {
-				binary.LittleEndian.PutUint64(text[i][:], spell8(n/1e16))
-			}
-			binary.LittleEndian.PutUint64(text[i][8:], spell8(n/1e8%1e8))
-			binary.LittleEndian.PutUint64(text[i][16:], spell8(n%1e8))
-			keys[i] = text[i][24-max(countDigits(n), 1):]
+			keys[i] = spell(&text[i], n)
 		}
 		keyhash.SumBatch(dst[start:], keys[:len(run)])
 	}
+}
+
+// spell returns the decimal text of n, which it writes in text. It is a few
+// times faster than strconv, having no loop.
+func spell(text *[24]byte, n uint64) []byte {
+	if n >= 1e16 {
+		binary.LittleEndian.PutUint64(text[:], spell8(n/1e16))
+	}
+	binary.LittleEndian.PutUint64(text[8:], spell8(n/1e8%1e8))
+	binary.LittleEndian.PutUint64(text[16:], spell8(n%1e8))
+	return text[24-max(countDigits(n), 1):]
 }
 
 // spell8 returns the eight digits of n, the first in the low byte. It halves the

@@ -5,7 +5,6 @@ package table
 import (
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -28,8 +27,8 @@ const width = 8
 
 type bucket = [width]uint64
 
-// stride is how many buckets a batch fetches before it uses any.
-const stride = 64
+// A batch fetches stride buckets at a time, and keeps depth strides in flight.
+const stride, depth = 16, 3
 
 // Table is a table of fixed size.
 type Table struct {
@@ -56,12 +55,18 @@ func (m Mode) Capacity(bytes int64) int { return int(bytes / m.bucketBytes() * w
 
 // New returns an empty table in zeroed memory.
 func New(mode Mode, memory []byte) *Table {
+	t := new(Table)
+	t.Reset(mode, memory)
+	return t
+}
+
+// Reset makes t what New would return. Nobody may be reading it.
+func (t *Table) Reset(mode Mode, memory []byte) {
 	n := int(int64(len(memory)) / mode.bucketBytes())
-	t := &Table{mode: mode, seed: rand.Uint64(), buckets: unsafe.Slice((*bucket)(unsafe.Pointer(&memory[0])), n)}
+	*t = Table{mode: mode, seed: rand.Uint64(), buckets: unsafe.Slice((*bucket)(unsafe.Pointer(&memory[0])), n)}
 	if mode != Presence {
 		t.nets = unsafe.Slice((*atomic.Int32)(unsafe.Pointer(&memory[n*8*width])), n*width)
 	}
-	return t
 }
 
 // Grown returns a copy of t in larger zeroed memory. Only the writer may call it.
@@ -69,6 +74,9 @@ func (t *Table) Grown(memory []byte) *Table {
 	g := New(t.mode, memory)
 	g.seed = t.seed // keeps the order, so that the copy is written front to back
 	g.zero.Store(t.zero.Load())
+	for i := 0; i < len(memory) && t.used > 0; i += 4096 {
+		memory[i] = 0 // a fresh page that is read first costs a second fault when it is written
+	}
 	for i := 0; i < len(t.buckets) && g.used < t.used; i++ {
 		for slot, v := range &t.buckets[i] {
 			if v == 0 {
@@ -150,32 +158,39 @@ func is(b bool) uint8 {
 
 // fetch finds the buckets of at most stride values, and starts to load them.
 func (t *Table) fetch(values []uint64, homes *[stride]int) {
-	var lines [stride]*byte
+	var lines [2 * stride]*byte
+	spills := int(is(t.used > len(t.buckets)*width/2)) // many buckets are full, and go on in the next
 	for i, v := range values {
 		homes[i] = t.home(v)
-		lines[i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))
+		lines[2*i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))
+		lines[2*i+1] = (*byte)(unsafe.Pointer(&t.buckets[min(homes[i]+spills, len(t.buckets)-1)]))
 	}
-	prefetch.Lines(lines[:len(values)])
+	prefetch.Lines(lines[:2*len(values)])
 }
 
-// Prefetch starts to load the buckets of values.
-func (t *Table) Prefetch(values []uint64) {
-	var homes [stride]int
-	for group := range slices.Chunk(values, stride) {
-		t.fetch(group, &homes)
+// pipeline passes values with their buckets to use, a stride at a time, while
+// the buckets of the next strides load.
+func (t *Table) pipeline(values []uint64, use func(start int, values []uint64, homes [stride]int)) {
+	var homes [depth + 1][stride]int
+	group := func(n int) []uint64 { return values[n*stride : min((n+1)*stride, len(values))] }
+	groups := (len(values) + stride - 1) / stride
+	for n := range groups + depth {
+		if n < groups {
+			t.fetch(group(n), &homes[n%len(homes)])
+		}
+		if due := n - depth; due >= 0 {
+			use(due*stride, group(due), homes[due%len(homes)])
+		}
 	}
 }
 
 // Nets sets nets[i] to Net(values[i]).
 func (t *Table) Nets(values []uint64, nets []int32) {
-	var homes [stride]int
-	for start := 0; start < len(values); start += stride {
-		group := values[start:min(start+stride, len(values))]
-		t.fetch(group, &homes)
-		for i, v := range group {
+	t.pipeline(values, func(start int, values []uint64, homes [stride]int) {
+		for i, v := range values {
 			nets[start+i] = t.find(homes[i], v)
 		}
-	}
+	})
 }
 
 // Change records an add (1) or a removal (-1) of each value. There must be room for all.
@@ -184,14 +199,11 @@ func (t *Table) Change(values []uint64, by int32) {
 		t.change(t.home(values[0]), values[0], by)
 		return
 	}
-	var homes [stride]int
-	for start := 0; start < len(values); start += stride {
-		group := values[start:min(start+stride, len(values))]
-		t.fetch(group, &homes)
-		for i, v := range group {
+	t.pipeline(values, func(_ int, values []uint64, homes [stride]int) {
+		for i, v := range values {
 			t.change(homes[i], v, by)
 		}
-	}
+	})
 }
 
 func (t *Table) change(i int, v uint64, by int32) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/filterstore/filterstore/internal/osfs"
 )
@@ -54,4 +55,31 @@ func TestEqualsMap(t *testing.T) {
 			t.Errorf("mode %d: lists %d values, want %d", mode, len(listed), len(model))
 		}
 	}
+}
+
+func BenchmarkTable(b *testing.B) {
+	const n = 8 << 20
+	r := rand.New(rand.NewPCG(1, 0))
+	values, nets := make([]uint64, 2*n), make([]int32, 8192)
+	for i := range values {
+		values[i] = r.Uint64()
+	}
+	var adding, finding time.Duration
+	for b.Loop() {
+		memory, err := osfs.Memory(Presence.Bytes(n))
+		if err != nil {
+			b.Fatal(err)
+		}
+		table := New(Presence, memory.Data)
+		for at := 0; at < n; at += len(nets) {
+			start := time.Now()
+			table.Change(values[at:][:len(nets)], 1)
+			added := time.Now()
+			table.Nets(values[n+at:][:len(nets)], nets)
+			adding, finding = adding+added.Sub(start), finding+time.Since(added)
+		}
+		memory.Close()
+	}
+	b.ReportMetric(float64(adding)/n/float64(b.N), "ns/add")
+	b.ReportMetric(float64(finding)/n/float64(b.N), "ns/miss")
 }
