@@ -171,6 +171,40 @@ func TestClosedPipeIsQuietAndRecordsNothing(t *testing.T) {
 	}
 }
 
+func TestOutputIsNotReadAgain(t *testing.T) {
+	store, path := t.TempDir(), filepath.Join(t.TempDir(), "keys")
+	run(t, 0, "a\n", "create", store, "f", "-")
+	file, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	for _, verb := range []string{"check", "dedup"} {
+		var said strings.Builder
+		cmd := exec.CommandContext(t.Context(), "filterstore", verb, store, "f", path)
+		cmd.Stdout, cmd.Stderr = file, &said
+		if err := cmd.Run(); err == nil || !strings.Contains(said.String(), "also the standard output") {
+			t.Errorf("%s: %v, %q", verb, err, &said)
+		}
+	}
+}
+
+// With this budget, each long line is a batch that the reader waits for.
+func TestLongLinesAmongShortOnes(t *testing.T) {
+	store, path := t.TempDir(), filepath.Join(t.TempDir(), "keys")
+	var text []byte
+	for i := range 12 {
+		text = fmt.Appendf(text, "%s%d\n%s", strings.Repeat("x", 1<<20), i, numbers(1, i%3*30_000))
+	}
+	if err := os.WriteFile(path, text, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run(t, 0, "", "create", store, "f", path, "--memory", "4MiB")
+	if got := run(t, 0, "", "check", store, "f", path, "--memory", "4MiB"); got != string(text) {
+		t.Errorf("got %d bytes; want the %d that went in", len(got), len(text))
+	}
+}
+
 func TestInterruptLeavesNothing(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows cannot send Ctrl-C to one process")

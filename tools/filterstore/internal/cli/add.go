@@ -67,7 +67,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			} else if len(removals) > 0 {
 				did += " and removed " + commas(removed) + " from"
 			}
-			a.summarize("%s %s%s", did, describe(name, cfg), in.rejectedNote())
+			a.summarize("%s %s%s", did, describe(name, cfg), in.notes())
 			return nil
 		})
 	})

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -71,7 +70,11 @@ type hasBatch func(dst []bool, keys [][]byte) ([]bool, error)
 // check looks up every key with has, and prints what the flags ask for.
 func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatch) error {
 	var checked, present, chosen uint64
-	in.noBar = isStdout(flags.output) && !flags.count && isTerminal(os.Stdout)
+	if isStdout(flags.output) && !flags.count {
+		if err := in.willPrint(); err != nil {
+			return err
+		}
+	}
 	err := a.writeTo(flags.output, func(w io.Writer) error {
 		records := output.NewWriter(w)
 		if flags.mark {
@@ -100,7 +103,7 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 	if err != nil {
 		return err
 	}
-	a.summarize("found %s of %s in %s%s", commas(present), counted(checked, "key"), against, in.rejectedNote())
+	a.summarize("found %s of %s in %s%s", commas(present), counted(checked, "key"), against, in.notes())
 	if chosen == 0 && flags.output == "" {
 		return errNoneChosen
 	}

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -38,14 +36,10 @@ func (c *configFlags) register(cmd *cobra.Command, defaultRate string) {
 
 // over returns base with the settings that were given put in.
 func (c *configFlags) over(base filterstore.Config) filterstore.Config {
-	keys, region, found := strings.Cut(c.keys, ":")
-	if keys = strings.ToLower(keys); found {
-		keys += ":" + strings.ToUpper(region)
-	}
 	base.Capacity = cmp.Or(uint64(c.capacity), base.Capacity)
 	base.FPRate = cmp.Or(float64(c.rate), base.FPRate)
-	base.Kind = cmp.Or(filterstore.Kind(strings.ToLower(c.kind)), base.Kind)
-	base.Keys = cmp.Or(filterstore.KeyType(keys), base.Keys)
+	base.Kind = cmp.Or(filterstore.Kind(c.kind), base.Kind)
+	base.Keys = cmp.Or(filterstore.KeyType(strings.ToLower(c.keys)), base.Keys)
 	base.TTL = cmp.Or(time.Duration(c.ttl), base.TTL)
 	if c.cmd.Flags().Changed("fixed") {
 		base.Fixed = c.fixed
@@ -61,34 +55,4 @@ func (c *configFlags) check(sizedFromInput bool) error {
 	}
 	_, err := cfg.Resolve()
 	return err
-}
-
-// agree reports the first setting that was given and that an existing filter lacks.
-func (c *configFlags) agree(name string, have filterstore.Config) error {
-	want := c.over(have)
-	for _, setting := range [][3]string{
-		{"kind", string(have.Kind), string(want.Kind)},
-		{"keys", string(have.Keys), string(want.Keys)},
-		{"capacity", fmt.Sprint(have.Capacity), fmt.Sprint(want.Capacity)},
-		{"fp-rate", fmt.Sprint(have.FPRate), fmt.Sprint(want.FPRate)},
-		{"fixed", fmt.Sprint(have.Fixed), fmt.Sprint(want.Fixed)},
-		{"ttl", units.Duration(have.TTL).String(), units.Duration(want.TTL).String()},
-	} {
-		if flag, is, given := setting[0], setting[1], setting[2]; is != given {
-			return fmt.Errorf("filter %q exists with --%s %s, not %s; leave the flag out, or choose another name", name, flag, is, given)
-		}
-	}
-	return nil
-}
-
-// existing returns the named filter, or nil if there is none.
-func existing(s store, name string) (filter, error) {
-	f, err := s.filter(name, "")
-	if errors.Is(err, filterstore.ErrNotFound) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
 }

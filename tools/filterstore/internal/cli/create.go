@@ -74,7 +74,11 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 			if old.exists {
 				verb = "replaced"
 			}
-			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), in.rejectedNote())
+			if old.exists && old.config.Keys == "" && flags.config.keys == "" {
+				a.say(fmt.Sprintf("filterstore: the old settings of %q could not be read, and its keys are now %s; "+
+					"if they were of another type, drop it and create it with --keys", name, made.Config().Keys))
+			}
+			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), in.notes())
 			return nil
 		})
 	})
@@ -88,11 +92,13 @@ type former struct {
 }
 
 func formerly(s store, name string, replace bool) (former, error) {
-	f, err := existing(s, name)
+	f, err := s.filter(name, "")
 	switch {
+	case errors.Is(err, filterstore.ErrNotFound):
+		return former{}, nil
 	case replace && errors.Is(err, filterstore.ErrCorrupt): // replacing it is the cure
 		return former{exists: true}, nil
-	case f == nil:
+	case err != nil:
 		return former{}, err
 	case !replace:
 		return former{}, fmt.Errorf("filter %q already exists; use 'add' to add to it, or --replace to refill it", name)

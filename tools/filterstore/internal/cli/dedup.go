@@ -2,9 +2,9 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math/bits"
 	"math/rand/v2"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -48,14 +48,17 @@ repeat lines next time but drops none. The filter is made if it is missing.`,
 func (a *app) dedupInto(s localStore, name string, config *configFlags, in *keyInput) error {
 	f, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
-	if missing {
-		cfg := config.over(filterstore.Config{})
-		if resolved, _ := cfg.Resolve(); resolved.Kind != filterstore.Exact {
-			cfg = config.over(filterstore.Config{FPRate: dedupRate})
-		}
-		err = s.create(name, cfg)
-	} else if err == nil {
-		err = config.agree(name, f.Config())
+	var base filterstore.Config
+	switch fresh, _ := config.over(base).Resolve(); {
+	case err == nil:
+		base = f.Config()
+	case !missing:
+		return err
+	case fresh.Kind != filterstore.Exact:
+		base.FPRate = dedupRate
+	}
+	if _, err = s.CreateFilterIfNotExists(name, config.over(base)); errors.Is(err, filterstore.ErrConfigMismatch) {
+		err = fmt.Errorf("%w; leave the flag out, or choose another name", err)
 	}
 	if err != nil {
 		return err
@@ -72,7 +75,13 @@ func (a *app) dedupInto(s localStore, name string, config *configFlags, in *keyI
 
 func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err error) {
 	cfg := f.Config()
-	in.keyType, in.noBar = cfg.Keys, isTerminal(os.Stdout)
+	if cfg.Kind == filterstore.Counting {
+		return 0, errors.New("dedup needs a bloom or exact filter: from a counting one, removing a line that it had skipped could lose another")
+	}
+	if err := in.willPrint(); err != nil {
+		return 0, err
+	}
+	in.keyType = cfg.Keys
 	records := output.NewWriter(a.stdout)
 	var fresh [][]byte
 	var read uint64
@@ -109,7 +118,7 @@ func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err er
 		err = f.Sync()
 	}
 	if err == nil {
-		a.summarize("%s of %s new to %s%s", commas(printed), counted(read, "line"), describe(f.Name(), cfg), in.rejectedNote())
+		a.summarize("%s of %s new to %s%s", commas(printed), counted(read, "line"), describe(f.Name(), cfg), in.notes())
 	}
 	return printed, err
 }

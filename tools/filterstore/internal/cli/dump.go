@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -42,12 +43,16 @@ func (a *app) dumpCommand() *cobra.Command {
 func (a *app) dump(w io.Writer, f *filterstore.Filter) (count uint64, err error) {
 	const writeSize = 256 << 10
 	var text []byte
+	plus := "" // without it, a phone number could be read back as a national one
+	if strings.HasPrefix(string(f.Config().Keys), "phone") {
+		plus = "+"
+	}
 	for number, err := range f.Numbers() {
 		if err != nil {
 			return count, err
 		}
 		count++
-		if text = append(strconv.AppendUint(text, number, 10), '\n'); len(text) >= writeSize {
+		if text = append(strconv.AppendUint(append(text, plus...), number, 10), '\n'); len(text) >= writeSize {
 			if _, err := w.Write(text); err != nil {
 				return count, err
 			}

@@ -51,6 +51,8 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace boo
 		return a.ctx.Err()
 	case errors.Is(err, filterstore.ErrCorrupt): // the advice for a damaged store does not apply
 		return fmt.Errorf("%s is not a whole export: %s\nExport or copy it again; a list of keys goes to 'create'", file.Name(), err.Error())
+	case errors.Is(err, filterstore.ErrExists) && !replace:
+		return fmt.Errorf("%w; add --replace to swap in the export's contents", err)
 	case err == nil:
 		a.summarize("imported %s", describe(name, f.Config()))
 	}

@@ -69,6 +69,7 @@ type keyInput struct {
 	rejectsFile *os.File
 	rejects     *output.Rejects // nil if a bad key stops the run
 	rejected    uint64
+	notUTF8     uint64
 }
 
 // withKeys runs use with a reader for each list of files. It finds what is
@@ -78,7 +79,7 @@ func (a *app) withKeys(flags *keyFlags, batchKeys int, lists [][]string, use fun
 	if err != nil {
 		return err
 	}
-	opts.BatchKeys, opts.BatchBytes = batchKeys, int(min(a.memory/32, 16<<20))
+	opts.BatchKeys, opts.BatchBytes = batchKeys, int(min(a.memory/48, 16<<20))
 	in := &keyInput{app: a, flags: flags}
 	for _, files := range lists {
 		reader, err := input.NewReader(files, os.Stdin, opts)
@@ -114,17 +115,28 @@ func (in *keyInput) openRejects() (err error) {
 	if path == "-" {
 		return errors.New("--rejects needs the name of a file")
 	}
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
-		for _, reader := range in.readers {
-			if reader.Reads(info) {
-				return fmt.Errorf("--rejects %s would overwrite an input; choose another name", path)
-			}
-		}
+	if in.reads(os.Stat(path)) {
+		return fmt.Errorf("--rejects %s would overwrite an input; choose another name", path)
 	}
 	if in.rejectsFile, err = os.Create(path); err == nil {
 		in.rejects = output.NewRejects(in.rejectsFile)
 	}
 	return err
+}
+
+// reads takes the result of a Stat, and reports whether that is a regular file among the inputs.
+func (in *keyInput) reads(file os.FileInfo, err error) bool {
+	return err == nil && file.Mode().IsRegular() &&
+		slices.ContainsFunc(in.readers, func(reader *input.Reader) bool { return reader.Reads(file) })
+}
+
+// willPrint prepares for lines on standard output, which must not be read again without end.
+func (in *keyInput) willPrint() error {
+	in.noBar = isTerminal(os.Stdout)
+	if in.reads(os.Stdout.Stat()) {
+		return errors.New("an input file is also the standard output; redirect to another name")
+	}
+	return nil
 }
 
 func samePath(a, b string) bool {
@@ -150,7 +162,7 @@ func (in *keyInput) sift(b *input.Batch, use func(keys [][]byte) error) error {
 			return err
 		}
 		refusals = append(refusals, input.Refusal{Index: len(b.Keys) - len(rest) + bad.Index, Reason: bad.Reason})
-		if in.rejects == nil || in.wantsColumn(b, keys[bad.Index]) {
+		if in.rejects == nil {
 			break
 		}
 		if bad.Index > 0 {
@@ -177,18 +189,27 @@ func gather[T bool | uint64](in *keyInput, b *input.Batch, dst []T, call func(ds
 	return dst, err
 }
 
-// wantsColumn reports a line of a HASH:count list, all of which would be rejected.
-func (in *keyInput) wantsColumn(b *input.Batch, key []byte) bool {
-	return strings.HasPrefix(string(in.keyType), "hex") && b.Source.Table == nil && input.IsHashCount(key)
+// checkNotHashCount refuses a HASH:count list that is read without its column. Hex keys would
+// all be rejected, and others would never match; for those, only a digest's length is telling.
+func (in *keyInput) checkNotHashCount(b *input.Batch) error {
+	const shortestDigest = 32
+	if !b.First || len(b.Keys) == 0 || in.flags.column != "" || !input.IsHashCount(b.Keys[0]) {
+		return nil
+	}
+	if !strings.HasPrefix(string(in.keyType), "hex") && (in.flags.raw || bytes.IndexByte(b.Keys[0], ':') < shortestDigest) {
+		return nil
+	}
+	return &input.Error{Name: b.Source.Name, Line: b.Line(0),
+		Err: fmt.Errorf("%.100q has the form HASH:count\nAdd --column 1 to take the hash alone", b.Keys[0])}
 }
 
 // settle stops the run at b's first bad record, or writes them all to the rejects.
 func (in *keyInput) settle(b *input.Batch) error {
+	if in.keyType == "" || in.keyType == "bytes" { // the other types refuse such keys
+		in.notUTF8 += uint64(b.NotUTF8)
+	}
 	if len(b.Bad) == 0 {
 		return nil
-	}
-	if last := b.Bad[len(b.Bad)-1]; in.wantsColumn(b, last.Key) {
-		return badRecord(b, last, "These look like HASH:count lines; add --column 1 to take the hash.")
 	}
 	if in.rejects != nil {
 		in.rejected += uint64(len(b.Bad))
@@ -204,10 +225,6 @@ func (in *keyInput) settle(b *input.Batch) error {
 	case table != nil && strings.Trim(in.flags.column, "0123456789") == "" && bad.Line <= 5:
 		next = "If this row holds column names under a title, use --column NAME. " + next
 	}
-	return badRecord(b, bad, next)
-}
-
-func badRecord(b *input.Batch, bad input.Bad, next string) error {
 	err := fmt.Errorf("bad key %.100q: %s\n%s", bad.Key, bad.Reason, next)
 	if bad.Key == nil && bad.Row != nil {
 		err = fmt.Errorf("bad row %.100q: %s\n%s", bad.Row, bad.Reason, next)
@@ -215,10 +232,13 @@ func badRecord(b *input.Batch, bad input.Bad, next string) error {
 	return &input.Error{Name: b.Source.Name, Line: bad.Line, Err: err}
 }
 
-// rejectedNote is the part of a summary that tells of bad keys.
-func (in *keyInput) rejectedNote() string {
-	if in.rejected == 0 {
-		return ""
+// notes is the part of a summary that tells of bad and doubtful keys.
+func (in *keyInput) notes() (text string) {
+	if in.rejected > 0 {
+		text = fmt.Sprintf("; %s set aside in %s", counted(in.rejected, "bad key"), in.flags.rejects)
 	}
-	return fmt.Sprintf("; %s set aside in %s", counted(in.rejected, "bad key"), in.flags.rejects)
+	if in.notUTF8 > 0 {
+		text += fmt.Sprintf("; %s not in UTF-8, where accents match only the same bytes (save the file as UTF-8)", counted(in.notUTF8, "key"))
+	}
+	return text
 }

@@ -94,7 +94,7 @@ func (s localStore) open(name, region string) (*filterstore.Filter, error) {
 	if err != nil || region == "" {
 		return f, s.explainMissing(name, err)
 	}
-	return f.InRegion(strings.ToUpper(region))
+	return f.InRegion(region)
 }
 
 func (s localStore) filter(name, region string) (filter, error) {

@@ -20,6 +20,8 @@ type job struct {
 
 	err  error
 	done chan struct{}
+	// grown says that its buffers have held an oversize batch, and are not worth keeping.
+	grown bool
 }
 
 // each reads batches in the background and runs work on several at a time. Then, one at a
@@ -34,13 +36,13 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 
 	// One job is being read and one finished; splitting cannot feed more than a few workers.
 	jobs := min(runtime.GOMAXPROCS(0), 4) + 2
-	free, read := make(chan *job, jobs), make(chan *job, jobs)
+	free, read, oversize := make(chan *job, jobs), make(chan *job, jobs), make(chan *job, 1)
 	for range jobs {
 		free <- &job{}
 	}
 	ctx, cancel := context.WithCancel(in.app.ctx)
 	defer cancel()
-	go readAhead(ctx, reader, free, read) // not waited for: a read of a pipe cannot be cancelled
+	go readAhead(ctx, reader, free, oversize, read) // not waited for: a read of a pipe cannot be cancelled
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -58,6 +60,9 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			workers.Go(func() {
 				defer close(j.done)
 				if j.err == nil {
+					j.err = in.checkNotHashCount(&j.Batch)
+				}
+				if j.err == nil {
 					j.err = work(j)
 				}
 			})
@@ -72,7 +77,15 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			}
 			bar.set(reader.Done(), reader.Size())
 			queue = queue[1:]
-			free <- j
+			switch {
+			case j.Oversize:
+				j.grown = true
+				oversize <- j
+			case j.grown:
+				free <- &job{}
+			default:
+				free <- j
+			}
 		}
 	}
 }
@@ -80,16 +93,21 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 // errEndOfInput stands in for io.EOF, which a store on the network may also return.
 var errEndOfInput = errors.New("end of input")
 
-func readAhead(ctx context.Context, reader *input.Reader, free <-chan *job, read chan<- *job) {
+// readAhead waits for an oversize job to come back, and reads into it again, so that
+// lines of megabytes are in memory one at a time.
+func readAhead(ctx context.Context, reader *input.Reader, free, oversize <-chan *job, read chan<- *job) {
 	defer reader.Close()
-	for {
+	for next := free; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case j := <-free:
+		case j := <-next:
 			err := reader.Read(&j.Batch)
 			if j.err = err; errors.Is(err, io.EOF) {
 				j.err = errEndOfInput
+			}
+			if next = free; j.Oversize {
+				next = oversize
 			}
 			read <- j
 			if err != nil {

@@ -35,7 +35,11 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 	dst, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
 	if missing {
-		dst, err = s.CreateFilter(name, sources[0].Config())
+		// An empty DST would call every key absent, so it gets its name last. A killed run may have left a draft.
+		draft := name + " (unfinished union)"
+		if err = s.DeleteFilter(draft); err == nil || errors.Is(err, filterstore.ErrNotFound) {
+			dst, err = s.CreateFilter(draft, sources[0].Config())
+		}
 	}
 	if err != nil {
 		return err
@@ -44,11 +48,14 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 	if errors.Is(err, filterstore.ErrConfigMismatch) {
 		err = fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
 	}
+	if err == nil && missing {
+		err = s.RenameFilter(dst.Name(), name)
+	}
 	switch {
 	case err == nil:
 		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
-	case missing: // an empty DST would call every key absent
-		err = errors.Join(err, s.DeleteFilter(name))
+	case missing:
+		err = errors.Join(err, s.DeleteFilter(dst.Name()))
 	}
 	return err
 }

@@ -12,6 +12,10 @@ type Batch struct {
 	Rows   [][]byte // in a table, each key's row as it was written, without the line end
 	Bad    []Bad    // records that have no usable key, in order
 
+	First    bool // it is the first of its input
+	NotUTF8  int  // how many keys are not valid UTF-8; not counted with Options.Raw
+	Oversize bool // a long record has taken it well past Options.BatchBytes
+
 	lines []int64
 	buf   []byte
 }
@@ -29,6 +33,9 @@ type Refusal struct {
 	Index  int
 	Reason string
 }
+
+// Line returns the number of the line at which the key at index begins.
+func (b *Batch) Line(index int) int64 { return b.lines[index] }
 
 // Refuse moves keys to Bad and closes the gaps. The refusals must be in order.
 func (b *Batch) Refuse(refusals []Refusal) {
@@ -60,6 +67,7 @@ func without[T []byte | int64](values []T, refusals []Refusal) []T {
 
 func (b *Batch) reset(source *Source) {
 	b.Source, b.Keys, b.Rows, b.Bad, b.lines = source, b.Keys[:0], b.Rows[:0], b.Bad[:0], b.lines[:0]
+	b.NotUTF8 = 0
 }
 
 func (b *Batch) add(key, row []byte, line int64) {

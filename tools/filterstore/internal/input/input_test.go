@@ -133,6 +133,7 @@ func TestTables(t *testing.T) {
 		{"sep=|\nname|phone\nA,a|1\n", name, "1"},
 		{"name,phone\n5\" nail,1\n\"Big\" Al,2\n", name, "1|2"},
 		{"name,phone\nA,\nB\nC, c,3\nD,4,\n", name, "!|!|!|4"},
+		{"name,phone\nA\x00\xe9,1\n", name, "1"},
 		{"name,phone\n", name, ""},
 		{"", name, ""},
 		{"Te\u0301le\u0301phone;x\n1;2\n", Options{Column: "TÉLÉPHONE"}, "1"},
@@ -147,6 +148,13 @@ func TestTables(t *testing.T) {
 		{"id\n1,2\n3\n4\n", Options{Header: true}, "1,2|3|4"},
 		{"\"a\"\n\"b,\"\"c\"\"\"\n", Options{}, `a|b,"c"`},
 		{"http://a\nhttp://b\n", Options{}, "http://a|http://b"},
+		{"Leads,,\nname,phone,city\nA,1,X\n", Options{Column: "2", Header: true}, "1"},
+		{"Leads,\n,\nphone,city\n1,X\n", Options{Column: "1", Header: true}, "1"},
+		{"phone,\n1,X\n2,Y\n", Options{Column: "1", Header: true}, "1|2"},
+		{"Exported,today\nname,phone\nA,1\n", name, "1"},
+		{"Leads,exported,today\n\nname,phone,city\nA,1,X\n", name, "1"},
+		{"1|A, a\n2|B\n3|C, c\n", first, "1|2|3"},
+		{"1\n2,x\n3\n", Options{Column: "1", Delimiter: ','}, "1|2|3"},
 	} {
 		if records, _, err := readAll(t, "t.csv", c.content, c.opts); err != nil || keysOf(records) != c.want {
 			t.Errorf("%q: got %q, %v; want %q", c.content, keysOf(records), err, c.want)
@@ -180,11 +188,35 @@ func TestRefusals(t *testing.T) {
 		{"k", "a\nb\n", Options{Column: "2"}, "no column 2"},
 		{"k", "k,v\n1,\"a\n2,b\n", Options{Column: "k"}, "line 2: a quote"},
 		{"k", "k,v\n1,\"a\n2,\"b\"\n", Options{Column: "k"}, "line 2: a quote"},
+		{"k", "name,mobile,prefers\nA,1,phone\nB,2,mail\n", Options{Column: "phone"}, `no column named "phone"`},
+		{"k", "T\xe9l,x\n1,2\n", Options{Column: "tél"}, "not in UTF-8"},
+		{"k", "1|A, a\n2|B, b\n", Options{Column: "1"}, "could be ',' or '|'"},
+		{"k", "1\n2,x\n3\n", Options{Column: "1"}, "only some rows have ','"},
+		{"k.csv", "id,note\n1\n2,x\n3\n4\n", Options{}, "only some rows have ','"},
+		{"k", utf16("a\nb\n", unicode.LittleEndian)[2:], Options{}, "line 1: there is a NUL byte"},
+		{"k", utf16("k,v\n1,2\n", unicode.BigEndian)[2:], Options{Column: "k"}, "line 1: there is a NUL byte"},
+		{"k", many + "a\x00\n", Options{}, "line 1001: there is a NUL byte"},
+		{"k", "", Options{Raw: true, Header: true}, "leave out --header"},
 		{"k", "", Options{Column: "0"}, "from 1"},
 		{"k", "", Options{Delimiter: ';'}, "needs --column"},
 	} {
 		if _, _, err := readAll(t, c.name, c.content, c.opts); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s %.30q: got %v; want %q", c.name, c.content, err, c.want)
+		}
+	}
+}
+
+func TestEveryCutOfAnArchiveIsAnError(t *testing.T) {
+	var named bytes.Buffer
+	w := gzip.NewWriter(&named)
+	w.Name, w.Extra = "keys.txt", []byte("BC\x02\x00..")
+	_, _ = io.WriteString(w, "a\nb\n")
+	w.Close()
+	for name, member := range map[string]string{"k.gz": named.String(), "k.zst": zstded("a\nb\n")} {
+		for cut := range 2 * len(member) {
+			if _, _, err := readAll(t, name, (member + member)[:cut], Options{}); err == nil != (cut == len(member)) {
+				t.Errorf("%s, %d of twice %d bytes: got %v", name, cut, len(member), err)
+			}
 		}
 	}
 }
@@ -233,7 +265,7 @@ func TestRandomLines(t *testing.T) {
 	var content strings.Builder
 	var want, wantRaw []record
 	for line := int64(1); content.Len() < 3*readSize; line++ {
-		key := pick("", "a", "a\tb", "ë") + strings.Repeat("x", random.IntN(3)*random.IntN(shortLine/2+8)) + pick("", "", "\x00", "é")
+		key := pick("", "a", "a\tb", "ë") + strings.Repeat("x", random.IntN(3)*random.IntN(shortLine/2+8)) + pick("", "", "\x01", "é")
 		text := pick("", "", " ") + key + pick("", "", "\r", "\t")
 		content.WriteString(text + "\n")
 		if wantRaw = append(wantRaw, record{key: text, line: line}); key != "" {

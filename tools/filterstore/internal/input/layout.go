@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -34,6 +35,17 @@ type Table struct {
 	Header    string // as it was written, if there is one
 }
 
+// Cells calls use with each cell of a row: as it was written, and as a spreadsheet shows it.
+func (t *Table) Cells(row []byte, use func(written, text []byte)) {
+	s := rowScanner{lineEnds: newLineEnds(row, true), delimiter: t.Delimiter}
+	if whole, _ := s.scan(0); !whole {
+		s.fields = [][]byte{row}
+	}
+	for _, field := range s.fields {
+		use(field, unquote(field))
+	}
+}
+
 // layout says where a table's key is.
 type layout struct {
 	delimiter byte // 0 in a table of one column
@@ -51,6 +63,7 @@ type sample struct {
 type sampleRow struct {
 	text  []byte
 	cells [][]byte
+	line  int64 // how many lines come before it
 	next  int   // where the row after it begins
 	lines int64 // how many lines come before next
 }
@@ -61,6 +74,9 @@ func (o Options) check() error {
 	}
 	if o.Delimiter != 0 && o.Column == "" {
 		return errors.New("--delimiter needs --column NAME or --column N to say where the key is")
+	}
+	if o.Raw && o.Header && o.Column == "" {
+		return errors.New("--raw takes every line as a key; leave out --header, or add --column")
 	}
 	return nil
 }
@@ -111,6 +127,9 @@ func (r *Reader) findLayout(text []byte, final bool) (start int, err error) {
 				return 0, nil
 			}
 			err = fmt.Errorf("there is no column named %q; the columns are %s", r.opts.Column, likely.columnNames())
+			if !utf8.Valid(likely.firstRow(1).text) {
+				err = fmt.Errorf("%w\nThe header is not in UTF-8; save the file as CSV UTF-8, or use --column N --header", err)
+			}
 		}
 	}
 	if err != nil {
@@ -135,7 +154,7 @@ func takeSample(text []byte, final bool, delimiter byte) sample {
 			break
 		}
 		if lines += s.lineCount; usedWidth(s.fields) > 0 {
-			out.rows = append(out.rows, sampleRow{s.row, slices.Clone(s.fields), s.next, lines})
+			out.rows = append(out.rows, sampleRow{s.row, slices.Clone(s.fields), lines - s.lineCount, s.next, lines})
 			cells += len(s.fields)
 		}
 	}
@@ -155,11 +174,16 @@ func (r *Reader) layoutByName(samples []sample) (header *sampleRow, err error) {
 			if s.delimiter == ':' && len(samples) > 1 && i > 0 { // such as "Sorted by: phone"
 				continue
 			}
+			if i > 0 && row.continues(s.rows[i-1]) { // such as a contact who prefers "phone"
+				err = fmt.Errorf("there is no column named %q; the columns are %s\nA later row has such a cell; "+
+					"if that row is the header, put an empty line above it", r.opts.Column, s.columnNames())
+				continue
+			}
 			header, r.layout.column, r.layout.delimiter = &s.rows[i], column, s.delimiter
 		}
 	}
 	if header == nil {
-		return nil, nil
+		return nil, err
 	}
 	if slices.ContainsFunc(header.cells[r.layout.column+1:], isName) {
 		return nil, fmt.Errorf("two columns are named %q; choose one with --column N --header", r.opts.Column)
@@ -174,9 +198,29 @@ func (row sampleRow) wider(other *sampleRow) bool {
 	return usedWidth(row.cells) > usedWidth(other.cells)
 }
 
+// continues reports that the line right above row is too full to be a title, so that row is data.
+func (row sampleRow) continues(above sampleRow) bool {
+	const labelAndValue = 2
+	return row.line == above.lines && above.filled() > labelAndValue && above.filled() >= row.filled()
+}
+
+func (row sampleRow) filled() (n int) {
+	for _, cell := range row.cells {
+		if !blank(cell) {
+			n++
+		}
+	}
+	return n
+}
+
 func (r *Reader) layoutByNumber(samples []sample, number int) (header *sampleRow, err error) {
 	s, rival := likeliest(samples)
 	several := s.regularRows() > 0
+	if !several && len(samples) > 1 {
+		if err := r.checkOneColumn(samples); err != nil {
+			return nil, err
+		}
+	}
 	if several && s.delimiter == ':' && len(samples) > 1 && !IsHashCount(trim(s.rows[len(s.rows)-1].text)) {
 		// Addresses and times hold colons too.
 		if r.opts.Column != "" && !namedLikeTable(r.source.Name) {
@@ -202,7 +246,20 @@ func (r *Reader) layoutByNumber(samples []sample, number int) (header *sampleRow
 	case !several:
 		return &s.rows[0], nil
 	}
-	return s.firstRow(), nil
+	return s.firstRow(r.layout.column), nil
+}
+
+// checkOneColumn refuses what may be a table in which most rows end early: taken
+// whole, the others would be keys that never match. Without --column, only the first row counts.
+func (r *Reader) checkOneColumn(samples []sample) error {
+	for _, s := range samples {
+		i := slices.IndexFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 })
+		if s.delimiter != ':' && (i == 0 || i > 0 && r.opts.Column != "") {
+			return fmt.Errorf("only some rows have %q in them; for a table give --column and --delimiter, "+
+				"and for whole lines --raw alone", s.delimiter)
+		}
+	}
+	return nil
 }
 
 // likeliest returns the sample whose rows are most alike, and another delimiter that does as well, if any.
@@ -210,7 +267,7 @@ func likeliest(samples []sample) (best sample, rival byte) {
 	best = samples[0]
 	for _, s := range samples[1:] {
 		switch have, got := best.regularRows(), s.regularRows(); {
-		case have > 0 && (s.delimiter == '|' || s.delimiter == ':'): // more often within cells than between them
+		case have > 0 && s.delimiter == ':': // more often within cells than between them
 		case got > have, len(best.rows) == 0 && len(s.rows) > 0:
 			best, rival = s, 0
 		case got == have && have > 0 && best.delimiter != '\t':
@@ -234,17 +291,24 @@ func (s sample) regularRows() int {
 	return most
 }
 
-// firstRow returns the first row that is not a title.
-func (s sample) firstRow() *sampleRow {
+// firstRow returns the first row that is not a title, for a key in the given column.
+func (s sample) firstRow(column int) *sampleRow {
 	if s.regularRows() == 0 {
 		return &s.rows[0]
 	}
-	return &s.rows[slices.IndexFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 })]
+	first := slices.IndexFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 })
+	// A spreadsheet pads a title with empty cells. "key," right above "1,x" may still be a header.
+	if full := slices.IndexFunc(s.rows, func(row sampleRow) bool { return usedWidth(row.cells) > 1 }); full > first {
+		if column > 0 || len(s.rows[first].cells) > 2 || s.rows[full].line > s.rows[full-1].lines {
+			first = full
+		}
+	}
+	return &s.rows[first]
 }
 
 func (s sample) columnNames() string {
 	const most = 20
-	cells := s.firstRow().cells
+	cells := s.firstRow(1).cells
 	var names []string
 	for _, cell := range cells[:min(len(cells), most)] {
 		names = append(names, fmt.Sprintf("%.40q", trim(unquote(cell))))

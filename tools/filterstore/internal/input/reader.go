@@ -3,12 +3,14 @@
 package input
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 )
@@ -21,7 +23,11 @@ const (
 	readSize = 256 << 10
 )
 
-var errTooLong = errors.New("the line is longer than 16 MiB; is this a list with one key a line?")
+var (
+	errTooLong = errors.New("the line is longer than 16 MiB; is this a list with one key a line?")
+	errNUL     = errors.New("there is a NUL byte, as in a binary file or in UTF-16 without a byte-order mark; " +
+		"save the file as UTF-8, or add --raw if such bytes belong in it")
+)
 
 // Options say where in a line the key is, and how large batches are.
 type Options struct {
@@ -112,7 +118,7 @@ func (r *Reader) Reads(file os.FileInfo) bool {
 // Read fills b from one input, reusing its memory, or returns io.EOF after the
 // last. Every input gives at least one batch, which may be empty.
 func (r *Reader) Read(b *Batch) error {
-	if r.stream == nil {
+	if b.First = r.stream == nil; b.First {
 		if err := r.openNext(); err != nil {
 			return err
 		}
@@ -131,7 +137,7 @@ func (r *Reader) Read(b *Batch) error {
 		buf = buf[:len(buf)+n]
 		final := errors.Is(readErr, io.EOF)
 
-		used, err := r.split(b, buf[start:], final)
+		used, err := r.splitText(b, buf[start:], final)
 		start += used
 		total += used
 		switch {
@@ -145,6 +151,7 @@ func (r *Reader) Read(b *Batch) error {
 		full := n < size || len(b.Keys)+len(b.Bad) >= r.opts.BatchKeys || total >= r.opts.BatchBytes
 		if final || full && !b.empty() {
 			b.buf, r.rest = buf, append(r.rest[:0], buf[start:]...)
+			b.Oversize = total > r.opts.BatchBytes+2*readSize
 			if final {
 				r.Close()
 			}
@@ -189,6 +196,29 @@ func (r *Reader) openNext() error {
 		return &Error{r.source.Name, 1, explain(err)}
 	}
 	return nil
+}
+
+// splitText is split, with a look at bytes that would make keys which never match.
+func (r *Reader) splitText(b *Batch, text []byte, final bool) (int, error) {
+	first := len(b.Keys)
+	used, err := r.split(b, text, final)
+	hasNUL := func(text []byte) bool { return bytes.IndexByte(text, 0) >= 0 }
+	switch {
+	case r.opts.Raw:
+	case err != nil && r.source.Table == nil && hasNUL(text):
+		return used, errNUL
+	case hasNUL(text[:used]) || !utf8.Valid(text[:used]): // a table's other cells may hold anything
+		for i, key := range b.Keys[first:] {
+			if hasNUL(key) {
+				r.line = b.lines[first+i]
+				return used, errNUL
+			}
+			if !utf8.Valid(key) {
+				b.NotUTF8++
+			}
+		}
+	}
+	return used, err
 }
 
 // split adds the whole records of text to b and returns their length.

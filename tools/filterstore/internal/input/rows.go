@@ -102,10 +102,12 @@ func unquote(field []byte) []byte {
 	return text
 }
 
+func blank(field []byte) bool { return len(trim(unquote(field))) == 0 }
+
 // usedWidth is the number of fields up to the last that holds anything.
 func usedWidth(fields [][]byte) int {
 	n := len(fields)
-	for n > 0 && len(trim(unquote(fields[n-1]))) == 0 {
+	for n > 0 && blank(fields[n-1]) {
 		n--
 	}
 	return n

@@ -57,6 +57,17 @@ func TestWriterKeepsTheFirstEncodingAndEachNewHeader(t *testing.T) {
 	}
 }
 
+func TestRejectsOfATableRunNoFormula(t *testing.T) {
+	var out strings.Builder
+	must(t, NewRejects(&out).Write(&input.Batch{
+		Source: &input.Source{Name: "t", Table: &input.Table{Delimiter: ';', LineEnd: "\n", Header: "a;@b;c;d"}},
+		Bad:    []input.Bad{{Line: 2, Row: []byte(`"x;=y";"=A1;""2""";-1,5;+44 20`), Reason: "no"}},
+	}))
+	if want := "file;line;reason;a;'@b;c;d\n" + `t;2;no;"x;=y";"'=A1;""2""";-1,5;'+44 20` + "\n"; out.String() != want {
+		t.Errorf("got %q; want %q", out.String(), want)
+	}
+}
+
 func TestRejectsKeepTextAsText(t *testing.T) {
 	var out strings.Builder
 	must(t, NewRejects(&out).Write(&input.Batch{

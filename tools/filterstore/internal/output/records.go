@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -115,19 +116,42 @@ func (r *Rejects) Write(b *input.Batch) error {
 	if len(b.Bad) == 0 {
 		return nil
 	}
-	source := b.Source
-	if source.Table == nil {
-		source = listRejects
+	source := listRejects
+	if b.Source.Table != nil {
+		copied, table := *b.Source, *b.Source.Table
+		table.Header = string(defused(&table, []byte(table.Header)))
+		copied.Table, source = &table, &copied
 	}
 	r.text = r.text[:0]
 	for _, bad := range b.Bad {
-		row := bad.Row
-		if source == listRejects {
+		var row []byte
+		if b.Source.Table == nil {
 			row = appendCell(nil, string(bad.Key), ',')
+		} else {
+			row = defused(source.Table, bad.Row)
 		}
 		r.text = appendRow(r.text, source.Table, row, b.Source.Name, strconv.FormatInt(bad.Line, 10), bad.Reason)
 	}
 	return r.w.Write(source, r.text)
+}
+
+// defused returns a row as it was written, except for cells that a spreadsheet would run.
+func defused(table *input.Table, row []byte) (out []byte) {
+	table.Cells(row, func(written, text []byte) {
+		if isFormula(string(text)) && !negativeNumber.Match(text) {
+			out = appendCell(out, string(text), table.Delimiter)
+		} else {
+			out = append(out, written...)
+		}
+		out = append(out, table.Delimiter)
+	})
+	return out[:len(out)-1]
+}
+
+var negativeNumber = regexp.MustCompile(`^-[0-9][0-9.,]*$`)
+
+func isFormula(text string) bool {
+	return strings.IndexAny(strings.TrimLeft(text, " \t\r\n\""), "=+-@") == 0
 }
 
 // appendRow appends new cells and then a row as it was written.
@@ -140,7 +164,7 @@ func appendRow(dst []byte, table *input.Table, row []byte, cells ...string) []by
 
 // appendCell appends text so that a spreadsheet shows it in one cell and does not run it as a formula.
 func appendCell(dst []byte, text string, delimiter byte) []byte {
-	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	if isFormula(text) {
 		text = "'" + text
 	}
 	if !strings.ContainsAny(text, "\"\r\n\t,;") && strings.IndexByte(text, delimiter) < 0 {
