@@ -112,3 +112,19 @@ func TestOneOfRacingClientsAdds(t *testing.T) {
 		}
 	}
 }
+
+func TestAddsOutliveDeletions(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	adder, deleter := f.dial(), f.dial()
+	const rounds = 150
+	deleter.send(strings.Repeat(encode("DEL", "f"), rounds))
+	for i := range rounds {
+		adder.expect(fmt.Sprint("BF.ADD f ", i), ":1") // makes the filter again whenever it has gone
+	}
+	for range rounds {
+		if reply := deleter.reply(); reply != ":0" && reply != ":1" {
+			t.Fatalf("DEL gave %q", reply)
+		}
+	}
+}

@@ -168,26 +168,24 @@ func (t *Table) fetch(values []uint64, homes *[stride]int) {
 	prefetch.Lines(lines[:2*len(values)])
 }
 
-// pipeline passes values with their buckets to use, a stride at a time, while
-// the buckets of the next strides load.
-func (t *Table) pipeline(values []uint64, use func(start int, values []uint64, homes [stride]int)) {
+// pipeline passes use the bounds and the buckets of each stride of values,
+// while the buckets of the next strides load.
+func (t *Table) pipeline(values []uint64, use func(start, end int, homes [stride]int)) {
 	var homes [depth + 1][stride]int
-	group := func(n int) []uint64 { return values[n*stride : min((n+1)*stride, len(values))] }
-	groups := (len(values) + stride - 1) / stride
-	for n := range groups + depth {
-		if n < groups {
-			t.fetch(group(n), &homes[n%len(homes)])
+	for n, start := 0, 0; start < len(values)+depth*stride; n, start = n+1, start+stride {
+		if start < len(values) {
+			t.fetch(values[start:min(start+stride, len(values))], &homes[n%len(homes)])
 		}
-		if due := n - depth; due >= 0 {
-			use(due*stride, group(due), homes[due%len(homes)])
+		if due := start - depth*stride; due >= 0 {
+			use(due, min(due+stride, len(values)), homes[(n-depth)%len(homes)])
 		}
 	}
 }
 
 // Nets sets nets[i] to Net(values[i]).
 func (t *Table) Nets(values []uint64, nets []int32) {
-	t.pipeline(values, func(start int, values []uint64, homes [stride]int) {
-		for i, v := range values {
+	t.pipeline(values, func(start, end int, homes [stride]int) {
+		for i, v := range values[start:end] {
 			nets[start+i] = t.find(homes[i], v)
 		}
 	})
@@ -199,8 +197,8 @@ func (t *Table) Change(values []uint64, by int32) {
 		t.change(t.home(values[0]), values[0], by)
 		return
 	}
-	t.pipeline(values, func(_ int, values []uint64, homes [stride]int) {
-		for i, v := range values {
+	t.pipeline(values, func(start, end int, homes [stride]int) {
+		for i, v := range values[start:end] {
 			t.change(homes[i], v, by)
 		}
 	})
