@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -17,8 +18,12 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/crashsim"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // effort is how much a test does: what a variable says, else the usual amount, or a fifth with -short.
@@ -73,6 +78,64 @@ func modelOf(cfg Config) *crashsim.Filter {
 	return &crashsim.Filter{Settings: fmt.Sprint(cfg), Counting: cfg.Kind == Counting, Expiring: cfg.TTL > 0}
 }
 
+// fullLife is how many half TTLs a key is found for. In a filter with a TTL, the
+// model's count of a key is how many it has left, so a lost renewal shows at once.
+const fullLife = record.LiveEpochs
+
+func modelChange(f *crashsim.Filter, keys []int, by int16) {
+	if !f.Expiring {
+		f.Change(keys, by)
+		return
+	}
+	for _, i := range keys {
+		f.Keys[i].Now, f.Keys[i].Most = fullLife, fullLife
+	}
+}
+
+func modelLoad(f *crashsim.Filter, keys []int) {
+	if !f.Expiring {
+		f.Commit(keys, 1)
+		return
+	}
+	for _, i := range keys {
+		prolong(&f.Keys[i], fullLife)
+	}
+}
+
+func modelUnion(f, source *crashsim.Filter) {
+	if !f.Expiring {
+		f.Union(source)
+		return
+	}
+	for i, k := range source.Keys {
+		prolong(&f.Keys[i], k.Now)
+	}
+}
+
+func prolong(k *crashsim.Key, life int16) {
+	k.Now, k.Least, k.Most = max(k.Now, life), max(k.Least, life), max(k.Most, life)
+}
+
+// seeLives counts each key once more for each further half TTL that it is found for.
+// Nothing else may be using the store.
+func seeLives(f *Filter, seen *crashsim.Filter) error {
+	clock := f.store.options.Clock
+	defer func() { f.store.options.Clock = clock }()
+	for halves := time.Duration(1); halves <= fullLife; halves++ {
+		f.store.options.Clock = func() time.Time { return clock().Add(halves * modelTTL / 2) }
+		found, err := f.HasBatch(nil, modelKeys)
+		if err != nil {
+			return err
+		}
+		for i := range found {
+			if found[i] {
+				seen.Keys[i].Now++
+			}
+		}
+	}
+	return nil
+}
+
 func keysAt(indexes []int) (keys [][]byte) {
 	for _, i := range indexes {
 		keys = append(keys, modelKeys[i])
@@ -96,6 +159,9 @@ func seeFilter(s *Store, name string) (*crashsim.Filter, error) {
 			}
 		}
 		seen.Keys[i].Now = int16(count)
+	}
+	if seen.Expiring && err == nil {
+		err = seeLives(f, seen)
 	}
 	cursor, cursorErr := f.Cursor()
 	seen.Cursor = string(cursor)
@@ -432,13 +498,27 @@ func (h *history) syncAll() bool { return h.step("sync", h.store.Sync, crashsim.
 
 func (h *history) age() bool {
 	h.halves++
-	h.world.Age()
+	for _, f := range h.world {
+		for i := 0; f.Expiring && i < crashsim.Keys; i++ {
+			k := &f.Keys[i]
+			k.Now, k.Least, k.Most = max(k.Now-1, 0), max(k.Least-1, 0), max(k.Most-1, 0)
+		}
+	}
 	return h.step("half a TTL", func() error { return nil }, func(crashsim.World) {})
 }
+
+func (h *history) maybeAge() bool { return h.random.IntN(2) == 0 || h.age() }
 
 // config returns the settings that a filter was made with.
 func (h *history) config(name string) Config {
 	return modelConfigs[slices.IndexFunc(modelConfigs, func(c Config) bool { return modelOf(c).Settings == h.world[name].Settings })]
+}
+
+// successor returns settings that a filter may be rebuilt with.
+func (h *history) successor(name string) Config {
+	cfg := h.config(name)
+	fitting := slices.DeleteFunc(slices.Clone(modelConfigs), func(c Config) bool { return c.Kind != cfg.Kind || c.TTL != cfg.TTL })
+	return fitting[h.random.IntN(len(fitting))]
 }
 
 func (h *history) freeName() string {
@@ -454,11 +534,7 @@ func (h *history) draw(name string) []int {
 	return h.drawUpTo(name, []int{1, 5, 90, 300, 700}[h.random.IntN(5)])
 }
 
-// drawUpTo gives a filter with a TTL only keys that it cannot have, as the model knows no refreshing.
-func (h *history) drawUpTo(name string, n int) []int {
-	keys, f := h.random.Perm(crashsim.Keys)[:n], h.world[name]
-	return slices.DeleteFunc(keys, func(i int) bool { return f != nil && f.Expiring && f.Keys[i].Most > 0 })
-}
+func (h *history) drawUpTo(_ string, n int) []int { return h.random.Perm(crashsim.Keys)[:n] }
 
 func (h *history) create(name string, cfg Config) bool {
 	return h.step(fmt.Sprint("create ", name, cfg), func() error {
@@ -487,7 +563,7 @@ func (h *history) change(name string, keys []int, by int16) bool {
 			err = one(modelKeys[keys[i]])
 		}
 		return err
-	}, func(f *crashsim.Filter) { f.Change(keys, by) })
+	}, func(f *crashsim.Filter) { modelChange(f, keys, by) })
 }
 
 func (h *history) add(name string) bool { return h.change(name, h.draw(name), 1) }
@@ -534,19 +610,14 @@ func (h *history) loadWith(name string, more [][]byte) bool {
 		}
 		return cmp.Or(err, commit(l, append(keysAt(adds), more...)))
 	}, func(f *crashsim.Filter) {
-		f.Commit(adds, 1)
+		modelLoad(f, adds)
 		f.Commit(removes, -1)
 	})
 }
 
 // rebuild replaces a filter's contents and capacity while it is written to and merged.
 func (h *history) rebuild(name string) bool {
-	cfg := h.config(name)
-	if cfg.TTL > 0 {
-		return true // it would refresh keys
-	}
-	fitting := slices.DeleteFunc(slices.Clone(modelConfigs), func(c Config) bool { return c.Kind != cfg.Kind || c.TTL > 0 })
-	cfg = fitting[h.random.IntN(len(fitting))]
+	cfg := h.successor(name)
 	loaded, added, removed := h.draw(name), h.draw(name), []int(nil)
 	if cfg.Kind != Bloom {
 		removed = added[:len(added)/2]
@@ -561,19 +632,92 @@ func (h *history) rebuild(name string) bool {
 		l, err = h.store.Rebuild(name, cfg)
 		return err
 	}, func(crashsim.World) {}) &&
-		h.change(name, added, 1) && (h.random.IntN(2) == 0 || h.merge(name)) && (removed == nil || h.change(name, removed, -1)) &&
+		h.meanwhile(name, added, removed) &&
 		h.step(fmt.Sprint("rebuild ", name, cfg), func() error { return commit(l, keysAt(loaded)) }, func(w crashsim.World) {
 			f := modelOf(cfg)
-			f.Commit(loaded, 1)
-			f.Commit(added, 1)
-			f.Commit(removed, -1)
+			modelLoad(f, loaded)
+			modelLoad(f, added)
+			// A removal is carried over only if it left no copy in the old contents.
+			f.Commit(slices.DeleteFunc(slices.Clone(removed), func(i int) bool { return w[name].Keys[i].Now > 0 }), -1)
 			f.Cursor, w[name] = w[name].Cursor, f
 		})
 }
 
-// build makes a filter with the settings of another by a load.
-func (h *history) build(like string) bool {
-	name, cfg, keys := h.freeName(), h.config(like), h.draw("")
+// meanwhile is what happens to a filter during a rebuild, whose commit renews the added keys.
+func (h *history) meanwhile(name string, added, removed []int) bool {
+	return h.change(name, added, 1) && h.maybeAge() && (h.random.IntN(2) == 0 || h.merge(name)) &&
+		(removed == nil || h.change(name, removed, -1))
+}
+
+// pause is a place in a stream where its reader waits.
+type pause func() error
+
+func (p pause) Read([]byte) (int, error) { return 0, cmp.Or(p(), io.EOF) }
+
+// replace gives a filter the contents and cursor of a new one, from a stream
+// that stalls after its header while the filter is written to and merged.
+func (h *history) replace(name string) bool {
+	source, cfg := h.freeName(), h.successor(name)
+	added, removed := h.draw(name), []int(nil)
+	if cfg.Kind != Bloom {
+		removed = added[:len(added)/2]
+	}
+	reached, resume := make(chan struct{}), make(chan error, 1)
+	var replacing errgroup.Group
+	defer func() {
+		resume <- errors.New("the history has moved on")
+		_ = replacing.Wait() // the step that cared has seen it
+	}()
+	start := func(f *Filter) error {
+		from, err := h.store.Filter(source)
+		var stream bytes.Buffer
+		if err != nil {
+			return err
+		} else if err := from.Export(context.Background(), &stream); err != nil {
+			return err
+		}
+		rest := bytes.NewReader(stream.Bytes())
+		if _, err := archive.NewReader(rest); err != nil {
+			return err
+		}
+		header, ended := stream.Next(stream.Len()-rest.Len()), make(chan error, 1)
+		replacing.Go(func() error {
+			err := f.Replace(context.Background(), io.MultiReader(bytes.NewReader(header), pause(func() error {
+				close(reached)
+				select {
+				case err := <-resume:
+					return err
+				case <-f.store.ctx.Done(): // closing the store waits for the call
+					return ErrClosed
+				}
+			}), rest))
+			ended <- err
+			return err
+		})
+		select {
+		case <-reached:
+			return nil
+		case err := <-ended:
+			return cmp.Or(err, errors.New("the stream was not read"))
+		}
+	}
+	return h.build(source, cfg) && h.setCursor(source) && h.on(name, "start replacing", start, func(*crashsim.Filter) {}) &&
+		h.meanwhile(name, added, removed) &&
+		h.step("replace "+name+" with "+source, func() error {
+			resume <- nil
+			return replacing.Wait()
+		}, func(w crashsim.World) {
+			f := w.With(crashsim.World.Sync)[source]
+			if modelLoad(f, added); !f.Counting { // which keeps removed keys, lest it lose a stranger
+				f.Commit(removed, -1)
+			}
+			w[name] = f
+		})
+}
+
+// build makes a filter by a load, and then adds to it, perhaps half a TTL later.
+func (h *history) build(name string, cfg Config) bool {
+	keys := h.draw(name)
 	return h.step("build "+name, func() error {
 		l, err := h.store.Rebuild(name, cfg)
 		if err != nil {
@@ -582,13 +726,13 @@ func (h *history) build(like string) bool {
 		return commit(l, keysAt(keys))
 	}, func(w crashsim.World) {
 		w[name] = modelOf(cfg)
-		w[name].Commit(keys, 1)
-	})
+		modelLoad(w[name], keys)
+	}) && h.maybeAge() && h.add(name)
 }
 
 func (h *history) union(name string) bool {
 	source := h.freeName()
-	return h.config(name).TTL > 0 || h.build(name) && h.add(source) && h.step("union "+source+" into "+name, func() error {
+	return h.build(source, h.config(name)) && h.step("union "+source+" into "+name, func() error {
 		f, err := h.store.Filter(name)
 		if err != nil {
 			return err
@@ -601,7 +745,7 @@ func (h *history) union(name string) bool {
 			return errRefused
 		}
 		return err
-	}, func(w crashsim.World) { w[name].Union(w[source]) })
+	}, func(w crashsim.World) { modelUnion(w[name], w[source]) })
 }
 
 func (h *history) copy(name string) bool {
@@ -693,6 +837,7 @@ var filterActions = []struct {
 	{"load", 3, (*history).load},
 	{"load many", 1, (*history).loadMany},
 	{"rebuild", 2, (*history).rebuild},
+	{"replace", 2, (*history).replace},
 	{"union", 2, (*history).union},
 	{"import", 1, (*history).copy},
 	{"rename", 1, (*history).rename},
