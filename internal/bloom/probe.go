@@ -105,6 +105,9 @@ func hasPlain(p *Probe, v uint64) uint32 {
 // stride is how many lines the plain kernels fetch before they use any.
 const stride = 128
 
+// cachedPages is a layer so small that fetching ahead costs more than it saves.
+const cachedPages = 1024
+
 // testLinesPlain tests one line of each value: of all at first, and later of
 // those that are still Present. It returns Unready if any answer became that.
 func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
@@ -125,7 +128,9 @@ func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, 
 				lines[i%stride] = (*byte)(unsafe.Pointer(&zeroPage))
 			}
 		}
-		prefetch.Lines(lines[:len(run)])
+		if len(spans) > 1 || spans[0].Pages > cachedPages {
+			prefetch.Lines(lines[:len(run)])
+		}
 		for i, v := range run {
 			out[i] &= Pattern(v*own.factor).In((*Line)(unsafe.Pointer(lines[i%stride]))) | Unready
 		}

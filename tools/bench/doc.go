@@ -53,6 +53,10 @@
 // costs. Peak disk is the fall in the file system's free space, so other
 // programs' writes count too.
 //
+// The row "tight" is for a run of its own on a store that -dir has already, under
+// a limit such as systemd-run --scope -p MemoryMax=1200M, of which the probes
+// take 200 MB.
+//
 // The stream adds a 25th of the capacity to a filter of the full size that is a
 // 100th full, while another goroutine makes 100 lookups after each millisecond
 // of sleep. Its peer sets bits through a shared mapping for three seconds, and

@@ -27,6 +27,7 @@ type bench struct {
 	huge    count
 	lines   count
 	peers   bool
+	tight   bool // the process runs under a memory limit
 
 	programs map[string]string // the path of each program that was built
 }
@@ -58,6 +59,7 @@ func run(args []string, out io.Writer) (err error) {
 	flags.Var(&b.lines, "lines", "`number` of lines in the command rows")
 	flags.StringVar(&b.dir, "dir", "", "work in this `directory`, and keep huge stores there for the next run (default: a temporary one)")
 	flags.BoolVar(&b.peers, "peers", true, "measure the peer libraries too")
+	flags.BoolVar(&b.tight, "tight", false, "say that the process is limited to a sixth of the huge filter's size, for the row of that name")
 	flags.BoolVar(&b.list, "list", false, "print the names of the rows, and measure nothing")
 	flags.DurationVar(&patience, "time", patience, "repeat a short measurement for about this long")
 	tsv := flags.String("tsv", "", "also write the table to this `file`, tab-separated")

@@ -53,6 +53,9 @@ func (b *bench) hugeRows(n count) {
 		return reported(u.read, result{value: float64(u.read) / 1024 / coldKeys, unit: "KiB", limit: bloom.hugeTarget(4.6)})
 	})
 
+	bloom.row("cold/verify", bloom.coldVerify)
+	bloom.row("tight/hasbatch-100K", bloom.repeatedBatches)
+
 	exact := b.newHugeStore(n, exactConfig)
 	exact.loadRows(0, 0)
 	exact.row("cold/check-100K", func() result {
@@ -142,6 +145,41 @@ func (h *hugeStore) coldCheck() (ns float64, u usage) {
 	})
 	p.answerFrom(printed)
 	return ns, u
+}
+
+func (h *hugeStore) coldVerify() result {
+	dir, buffer := h.path(), make([]byte, 4<<20)
+	verify := h.command("verify", dir)
+	eachFile(dir, evict)
+	ours := execute(verify).wall
+	eachFile(dir, evict)
+	reading := timed(func() {
+		eachFile(dir, func(file *os.File) {
+			for n := 1; n > 0; {
+				n, _ = file.Read(buffer)
+			}
+		})
+	})
+	return result{value: ours.Seconds(), unit: "s"}.beside(peer{name: "reading the files", value: reading.Seconds()})
+}
+
+// repeatedBatches compares later batches with the first, when most pages do not stay in memory.
+func (h *hugeStore) repeatedBatches() result {
+	if !h.tight {
+		skip("it needs a limit on memory, and -tight")
+	}
+	const batches = 30
+	p := h.newProbes(batches * coldKeys)
+	eachFile(h.path(), evict)
+	s := openSubject(h.dir)
+	defer s.store.Close()
+	var times []float64
+	for from := 0; from < len(p.keys); from += coldKeys {
+		times = append(times, float64(timed(func() { must(s.HasBatch(p.answers[from:], p.keys[from:from+coldKeys])) }))/coldKeys)
+	}
+	first, later := times[0], slices.Sorted(slices.Values(times[1:]))
+	note := fmt.Sprintf("%s; the slowest of %d took %.0f", describeRate(p.rate()), len(later), slices.Max(later))
+	return result{value: later[len(later)/2], unit: "ns", note: note}.beside(peer{name: "the first, cold", value: first, target: 1 / 1.5})
 }
 
 // answerFrom takes the lines that a command printed as the keys found, and checks them.
