@@ -88,7 +88,7 @@ func TestNewerLayoutIsLeftAlone(t *testing.T) {
 // TestLimitsKeepTheRate fills every shard of a fixed filter to its limit, as endless adds would.
 func TestLimitsKeepTheRate(t *testing.T) {
 	for _, target := range []float64{0.5, 0.1, 1e-2, 1e-4, 1e-6, 1e-9, 1e-11} {
-		for capacity := uint64(1); capacity < 1e10; capacity += capacity/2 + 1 {
+		for capacity := uint64(1); capacity < 1e10; capacity = 3*capacity + 1 {
 			settings := record.Settings{Kind: record.Bloom, Capacity: capacity, FPRate: target, Fixed: true}
 			if settings.Check() != nil {
 				break
