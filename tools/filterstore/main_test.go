@@ -189,6 +189,23 @@ func TestOutputIsNotReadAgain(t *testing.T) {
 	}
 }
 
+func TestReplaceDoesNotChangeTheKeyTypeInSilence(t *testing.T) {
+	store := t.TempDir()
+	run(t, 0, "a\n", "dedup", store, "f", "--keys", "caseless")
+	run(t, 0, "b\n", "add", store, "f")
+	journals, _ := filepath.Glob(filepath.Join(store, "*", "*.log"))
+	if len(journals) == 0 || os.Truncate(journals[0], 3) != nil {
+		t.Fatalf("cannot damage a journal among %v", journals)
+	}
+	p := start(t, "create", store, "f", "-", "--replace", "--quiet")
+	fmt.Fprintln(p.stdin, "a")
+	p.stdin.Close()
+	p.ends(0)
+	if info := run(t, 0, "", "info", store, "f"); strings.Contains(info, "caseless") == strings.Contains(p.stderr.String(), "--keys") {
+		t.Errorf("said %q of\n%s", &p.stderr, info)
+	}
+}
+
 // With this budget, each long line is a batch that the reader waits for.
 func TestLongLinesAmongShortOnes(t *testing.T) {
 	store, path := t.TempDir(), filepath.Join(t.TempDir(), "keys")

@@ -16,8 +16,8 @@ func (a *app) addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add STORE NAME [FILE...]",
 		Short: "Add keys to a filter",
-		Long: `Add the keys in FILEs, or in standard input, to a filter. They go in together when
-the input ends; if any of it cannot be read, nothing changes.`,
+		Long: `Add the keys in FILEs, or in standard input, to a filter. They go in together
+when the input ends; if any of it cannot be read, nothing changes.`,
 		Example: `  filterstore add ./store optout new.txt
   filterstore add ./store optout joined.txt --remove left.txt
   filterstore add ./store optout uk.csv --column mobile --region GB --rejects bad.csv`,

@@ -8,9 +8,10 @@ import (
 
 func (a *app) backupCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "backup STORE DIR",
-		Short:   "Copy a store, even while it is being written",
-		Long:    `Make a consistent copy of STORE in DIR, which must be new or empty. The copy is itself a store.`,
+		Use:   "backup STORE DIR",
+		Short: "Copy a store, even while it is being written",
+		Long: `Make a consistent copy of STORE in DIR, which must be new or empty. The copy is
+itself a store.`,
 		Example: `  filterstore backup ./store /backups/store-monday`,
 		Args:    takes(2, 2),
 		RunE: func(_ *cobra.Command, args []string) error {

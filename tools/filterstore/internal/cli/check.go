@@ -31,8 +31,8 @@ func (a *app) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check STORE NAME [FILE...]",
 		Short: "Print the lines that are in a filter",
-		Long: `Print the lines of FILEs, or of standard input, whose key is present, in order. A table
-comes back with its header, and with its rows as they were written.
+		Long: `Print the lines of FILEs, or of standard input, whose key is present, in order.
+A table comes back with its header, and with its rows as they were written.
 
 The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 		Example: `  echo alice@example.com | filterstore check ./store users

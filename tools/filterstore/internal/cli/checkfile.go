@@ -16,8 +16,9 @@ func (a *app) checkFileCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check-file FILTERFILE [FILE...]",
 		Short: "Check against a Guava, bits-and-blooms or DCSO filter file",
-		Long: `Work as check does, against a Bloom filter that another library wrote. A Guava file
-does not record its funnel, so --funnel must name it; the wrong one misses keys.`,
+		Long: `Work as check does, against a Bloom filter that another library wrote. A Guava
+file does not record its funnel, so --funnel must name it; the wrong one misses
+keys.`,
 		Example: `  filterstore check-file blocklist.bloom hosts.txt
   filterstore check-file users.guava ids.txt --funnel long --absent`,
 		Args: takes(1, anyNumber),

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"time"
 
@@ -80,6 +81,7 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 		PersistentPreRun: func(*cobra.Command, []string) { a.limitHeap() },
 	}
 	root.SetOut(a.stdout)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee '%s --help'.", err, cmd.CommandPath()) //nolint:staticcheck // it is printed as it is
 	})

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,8 +21,9 @@ func (a *app) createCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create STORE NAME [FILE...]",
 		Short: "Make a filter, empty or from files",
-		Long: `Make a filter, and the store if it is missing. With FILEs ("-" is standard input)
-the filter appears once they are all loaded, sized for them unless --capacity is given.
+		Long: `Make a filter, and the store if it is missing. With FILEs ("-" is standard
+input) the filter appears once they are all loaded, sized for them unless
+--capacity is given.
 
 --replace swaps in new contents in one step, while readers go on. Settings that
 are not given stay as they were.`,
@@ -43,6 +45,9 @@ are not given stay as they were.`,
 func (a *app) create(flags *createFlags, location, name string, files []string) error {
 	if flags.force && !flags.replace {
 		return errors.New("--force goes with --replace")
+	}
+	if len(files) == 0 && flags.keys != (keyFlags{}) {
+		return errors.New("there is no FILE to read keys from; name one, or - for standard input")
 	}
 	if err := flags.config.check(len(files) > 0 || flags.replace); err != nil {
 		return err
@@ -74,11 +79,15 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 			if old.exists {
 				verb = "replaced"
 			}
-			if old.exists && old.config.Keys == "" && flags.config.keys == "" {
-				a.say(fmt.Sprintf("filterstore: the old settings of %q could not be read, and its keys are now %s; "+
-					"if they were of another type, drop it and create it with --keys", name, made.Config().Keys))
+			if old.exists && old.config.Keys == "" && flags.config.keys == "" && made.Config().Keys == "bytes" {
+				a.say(fmt.Sprintf("filterstore: the old settings of %q could not be read, and its keys are now bytes; "+
+					"if they were of another type, drop it and create it with --keys", name))
 			}
-			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), in.notes())
+			notes := in.notes()
+			if stdin, err := os.Stdin.Stat(); err == nil && len(files) == 0 && stdin.Mode()&os.ModeCharDevice == 0 {
+				notes = "; standard input is read only if a FILE is -"
+			}
+			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), notes)
 			return nil
 		})
 	})

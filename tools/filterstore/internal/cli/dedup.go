@@ -22,9 +22,9 @@ func (a *app) dedupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dedup STORE NAME [FILE...]",
 		Short: "Print and add the lines not seen before",
-		Long: `Print the lines of FILEs, or of standard input, that the filter has not seen, and add
-them. A line is written before it is recorded, so a run that is killed may
-repeat lines next time but drops none. The filter is made if it is missing.`,
+		Long: `Print the lines of FILEs, or of standard input, that the filter has not seen,
+and add them. A line is written before it is recorded, so a run that is killed
+may repeat lines next time but drops none. The filter is made if it is missing.`,
 		Example: `  tail -f urls.log | filterstore dedup ./store seen --ttl 7d
   filterstore dedup ./store mailed signups.csv --column email --keys caseless > new.csv`,
 		Args:              takes(2, anyNumber),

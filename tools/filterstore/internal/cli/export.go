@@ -15,7 +15,8 @@ func (a *app) exportCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "export STORE NAME [FILE]",
 		Short: "Write a filter as one checksummed stream",
-		Long:  `Write a filter to FILE, whole or not at all, or to standard output. 'import' reads it back.`,
+		Long: `Write a filter to FILE, whole or not at all, or to standard output. 'import'
+reads it back.`,
 		Example: `  filterstore export ./store optout optout.filter
   filterstore export ./store optout | ssh edge filterstore import /srv/store optout`,
 		Args:              takes(2, 3),

@@ -15,9 +15,10 @@ import (
 func (a *app) importCommand() *cobra.Command {
 	var replace bool
 	cmd := &cobra.Command{
-		Use:               "import STORE NAME [FILE]",
-		Short:             "Make a filter from an export",
-		Long:              `Make a filter, and the store if it is missing, from what 'export' wrote to FILE or to standard input.`,
+		Use:   "import STORE NAME [FILE]",
+		Short: "Make a filter from an export",
+		Long: `Make a filter, and the store if it is missing, from what 'export' wrote to FILE
+or to standard input.`,
 		Example:           `  filterstore import /srv/store optout optout.filter`,
 		Args:              takes(2, 3),
 		ValidArgsFunction: a.completeFilter,

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -57,6 +58,9 @@ func (a *app) openLocal(dir string, mode access) (localStore, error) {
 	s, err := await(a.ctx, func() (*filterstore.Store, error) { return filterstore.Open(dir, opts) })
 	if errors.Is(err, filterstore.ErrNotFound) {
 		err = notFound("there is no store at " + dir + "; check the path, or make one with 'filterstore create'")
+	}
+	if info, statErr := os.Stat(dir); err != nil && statErr == nil && !info.IsDir() {
+		err = fmt.Errorf("%s is a file; the first argument is the STORE, a directory, and the second a filter's NAME", dir)
 	}
 	return localStore{s, dir, opts.Memory}, err
 }

@@ -7,7 +7,8 @@ func (a *app) removeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remove STORE NAME [FILE...]",
 		Short: "Remove keys from an exact or counting filter",
-		Long: `Remove the keys in FILEs, or in standard input; if any of it cannot be read, nothing changes.
+		Long: `Remove the keys in FILEs, or in standard input; if any of it cannot be read,
+nothing changes.
 
 From a counting filter, remove only keys that were added: one that was not may
 be a false positive, and removing it would lose the key that it is taken for.`,
