@@ -19,27 +19,31 @@ import (
 // cursor; other loads, unions and rebuilds of the filter give [ErrLocked]
 // meanwhile. Handles on it, in other processes too, see the old contents and
 // then the new. Another Kind, Keys or TTL gives [ErrConfigMismatch]. A damaged
-// filter can be rebuilt too; one that cannot even be opened is made anew, with
-// nothing kept.
+// filter can be rebuilt too; if its record in the catalog is what is damaged,
+// it is made anew, and nothing of it is kept.
 //
 // In a Counting filter, a key changed meanwhile may end up counted too often,
 // never too seldom, and a key that the load leaves out counts as never added.
 func (s *Store) Rebuild(name string, cfg Config) (*Loader, error) {
+	var old *record.Filter
 	existing, err := s.Filter(name)
-	if err == nil {
-		old := existing.Config()
-		cfg.Kind, cfg.Keys, cfg.TTL = cmp.Or(cfg.Kind, old.Kind), cmp.Or(cfg.Keys, old.Keys), cmp.Or(cfg.TTL, old.TTL)
-		cfg.FPRate = cmp.Or(cfg.FPRate, old.FPRate)
+	damaged := errors.Is(err, ErrCorrupt)
+	switch {
+	case err == nil:
+		old = existing.record.Load()
+	case damaged:
+		old, _ = s.find(name) // the damage may be in its journal alone
+	case !errors.Is(err, ErrNotFound):
+		return nil, err
 	}
-	fresh, draftErr := s.draft(name, cfg)
-	if draftErr != nil {
-		return nil, draftErr
+	fresh, err := s.draftOver(name, cfg, old)
+	if err != nil {
+		return nil, err
 	}
 	l := &Loader{valuer: fresh.handle.valuer, filter: fresh, settings: fresh.record.Load().Settings}
-	switch damaged := errors.Is(err, ErrCorrupt); {
-	case err == nil:
+	if existing != nil {
 		err = l.startReplacing(existing)
-	case damaged || errors.Is(err, ErrNotFound):
+	} else {
 		l.finish = func(ctx context.Context) error { return l.create(ctx, damaged) }
 		err = l.start(nil)
 	}
@@ -55,6 +59,27 @@ func (s *Store) Rebuild(name string, cfg Config) (*Loader, error) {
 		})
 	}
 	return l, nil
+}
+
+// draftOver returns the draft of a filter that takes the place of old, if any.
+func (s *Store) draftOver(name string, cfg Config, old *record.Filter) (*filter, error) {
+	if old == nil {
+		return s.draft(name, cfg)
+	}
+	was := configOf(old.Settings)
+	cfg.Kind, cfg.Keys, cfg.TTL = cmp.Or(cfg.Kind, was.Kind), cmp.Or(cfg.Keys, was.Keys), cmp.Or(cfg.TTL, was.TTL)
+	cfg.FPRate = cmp.Or(cfg.FPRate, was.FPRate)
+	settings, err := cfg.settings()
+	if err := cmp.Or(s.writable(), err); err != nil {
+		return nil, err
+	}
+	if err := old.SameMeaning(settings); err != nil {
+		return nil, errFilter(name, fmt.Errorf("%w; to change that, build it under another name or delete it first", err))
+	}
+	r := old.Clone()
+	settings.KeyRule = old.KeyRule
+	r.Settings, r.Layers, r.Journals = settings, nil, nil
+	return s.newFilter(r)
 }
 
 // rebuild keeps the journals of the changes made while it runs, even once they
@@ -76,11 +101,8 @@ func (r *rebuild) release() {
 }
 
 func (l *Loader) startReplacing(existing *Filter) error {
-	f, old := existing.filter, existing.record.Load()
-	if err := old.SameMeaning(l.settings); err != nil {
-		return errFilter(old.Name, fmt.Errorf("%w; to change that, build it under another name or delete it first", err))
-	}
-	l.valuer, l.filter, l.settings.KeyRule, l.finish = existing.valuer, f, old.KeyRule, l.replace
+	f := existing.filter
+	l.valuer, l.filter, l.finish = existing.valuer, f, l.replace
 	if err := l.start(nil); err != nil {
 		return err
 	}
@@ -94,7 +116,7 @@ func (l *Loader) startReplacing(existing *Filter) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.rebuild != nil {
-			return errFilter(old.Name, errRebuilding)
+			return errFilter(f.name(), errRebuilding)
 		}
 		err := f.seal()
 		if err == nil {

@@ -3,6 +3,7 @@ package filterstore
 import (
 	"context"
 	"errors"
+	"os"
 	"sync"
 	"testing"
 )
@@ -25,6 +26,25 @@ func TestRebuildRefusesWhatItWouldLose(t *testing.T) {
 			t.Errorf("settings left at zero became %+v", f.Config())
 		}
 	})
+}
+
+func TestRebuildOverDamageKeepsSettingsAndReaders(t *testing.T) {
+	s := newStore(t)
+	f := create(t, s, "f", Config{Keys: "phone:US", FPRate: 1e-6})
+	must(t, errors.Join(f.AddString("202 555 0143"), f.SetCursor([]byte("kept"))))
+	seen, err := openStore(t, s.dir, Options{ReadOnly: true}).Filter("f")
+	must(t, errors.Join(err, s.Close(), os.Remove(s.folder.paths(f.record.Load())[0])))
+
+	s = openStore(t, s.dir, Options{})
+	_, err = s.Filter("f")
+	wantError(t, err, ErrCorrupt)
+	l, err := s.Rebuild("f", Config{})
+	must(t, err)
+	must(t, commit(l, [][]byte{[]byte("(202) 555-0199")}))
+	wantAll(t, seen, [][]byte{[]byte("+12025550199")})
+	if cursor, _ := seen.Cursor(); string(cursor) != "kept" || seen.Config() != f.Config() {
+		t.Errorf("cursor %q; %+v", cursor, seen.Config())
+	}
 }
 
 // duringCommit commits l, and starts change once the commit is writing.

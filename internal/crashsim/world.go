@@ -78,17 +78,6 @@ func (w World) Sync() {
 	}
 }
 
-// Age lets half a TTL pass. A key is kept for a TTL, and gone half a TTL later.
-func (w World) Age() {
-	for _, f := range w {
-		for i := 0; f.Expiring && i < Keys; i++ {
-			if f.Keys[i].age++; f.Keys[i].age > 2 {
-				f.Keys[i] = Key{}
-			}
-		}
-	}
-}
-
 // With returns a copy that has gone through some changes.
 func (w World) With(changes ...func(World)) World {
 	next := World{}
