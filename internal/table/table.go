@@ -37,6 +37,7 @@ type Table struct {
 	seed    uint64         // keeps chosen keys from piling up in one bucket
 	mode    Mode
 	zero    atomic.Int32 // the net of the value 0, which no slot can hold
+	crowded atomic.Bool  // many buckets are full, and go on in the next
 	used    int
 }
 
@@ -159,7 +160,7 @@ func is(b bool) uint8 {
 // fetch finds the buckets of at most stride values, and starts to load them.
 func (t *Table) fetch(values []uint64, homes *[stride]int) {
 	var lines [2 * stride]*byte
-	spills := int(is(t.used > len(t.buckets)*width/2)) // many buckets are full, and go on in the next
+	spills := int(is(t.crowded.Load()))
 	for i, v := range values {
 		homes[i] = t.home(v)
 		lines[2*i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))
@@ -227,7 +228,9 @@ func (t *Table) change(i int, v uint64, by int32) {
 				t.setNet(&t.nets[i*width+slot], by) // before readers can find the slot
 			}
 			release.Store(&b[slot%width], v)
-			t.used++
+			if t.used++; t.used == len(t.buckets)*width/2 {
+				t.crowded.Store(true)
+			}
 			return
 		}
 		if i++; i == len(t.buckets) {
