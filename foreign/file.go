@@ -9,10 +9,11 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"runtime/debug"
 
 	"github.com/edsrzf/mmap-go"
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // maxDeflateRatio is the most that gzip can shrink anything.
@@ -138,23 +139,14 @@ func (m *mappedFile) attach(file *os.File, size int64) (err error) {
 // read runs use on the words, and fails if they were not those of the file that
 // was opened.
 func (m *mappedFile) read(use func(words []byte) error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
-			err = errChanged
-		default:
-			panic(r)
-		}
-	}()
-	if err := use(m.data[len(m.header):]); err != nil {
-		return err
-	}
-	if !bytes.HasPrefix(m.data[m.witnessAt:], m.witness) || !bytes.HasPrefix(m.data, m.header) {
+	changed := false
+	if osfs.Guard(func() {
+		err = use(m.data[len(m.header):])
+		changed = !bytes.HasPrefix(m.data[m.witnessAt:], m.witness) || !bytes.HasPrefix(m.data, m.header)
+	}) || changed {
 		return errChanged
 	}
-	return nil
+	return err
 }
 
 func (m *mappedFile) close() (err error) {
