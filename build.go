@@ -11,6 +11,7 @@ import (
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
+	"github.com/filterstore/filterstore/internal/spill"
 )
 
 // build writes new segments for a filter, and then commits them all or none.
@@ -83,9 +84,18 @@ func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
 	case b.filter.kind.hasRuns():
 		return b.applyIndex(layers, p.index, p.values())
 	}
-	return b.applyChanges(layers, p.epoch, p.journal.Len(), func(c changes) error {
-		return b.filter.reread(p, p.journal.All(), func(values []uint64, by int32) error { return c.collect(b.ctx, values, by) })
+	var merged []*layer
+	err := p.journal.All().Read(func(words []uint64) (err error) {
+		if b.filter.partsFor(b.settings, layers) == 1 { // so there is nothing to partition
+			c := b.filter.bloomChangesOf(spill.Of(words, damage.Faulted(p.journal.Path())))
+			defer c.close()
+			merged, err = b.pruned(c.apply(b, layers, p.epoch))
+			return err
+		}
+		merged, err = b.applyChanges(layers, p.epoch, len(words), func(c changes) error { return c.collect(b.ctx, words, add) })
+		return err
 	})
+	return merged, err
 }
 
 // eachChange passes each value as often as its net says, in no order.

@@ -33,16 +33,26 @@ func (f *filter) firstLayer(settings record.Settings) bloom.Layer {
 	return bloom.Next(settings.Goal(), nil, rate.Growth{}, f.store.options.segmentPages)
 }
 
-func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, count int) (*bloomChanges, error) {
-	c := &bloomChanges{filter: f, isLoad: count == unknownCount, scratch: scratch{folder: f.store.folder, filter: f.id}}
+// partsFor is the most segments that a layer has, or that the first will have.
+func (f *filter) partsFor(settings record.Settings, layers []*layer) int {
 	parts := 1
 	if settings.Capacity > 0 && len(layers) == 0 {
 		parts = f.firstLayer(settings).Segments
-	} else if settings.Capacity == 0 && c.isLoad {
-		parts = unknownParts
 	}
 	for _, l := range layers {
 		parts = max(parts, len(l.segments))
+	}
+	return parts
+}
+
+func (f *filter) bloomChangesOf(onePart *spill.Spill) *bloomChanges {
+	return &bloomChanges{filter: f, spill: onePart, parts: 1, scratch: scratch{folder: f.store.folder, filter: f.id}}
+}
+
+func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, count int) (*bloomChanges, error) {
+	c, parts := f.bloomChangesOf(nil), f.partsFor(settings, layers)
+	if c.isLoad = count == unknownCount; c.isLoad && settings.Capacity == 0 {
+		parts = max(parts, unknownParts)
 	}
 	return c, c.newSpill(parts, count)
 }

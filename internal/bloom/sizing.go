@@ -2,6 +2,7 @@ package bloom
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/rate"
 )
@@ -77,8 +78,16 @@ func (s Shape) Keys(setBits uint64) uint64 {
 // SegmentRate is the expected false-positive rate of a segment that holds so many keys.
 func (s Shape) SegmentRate(keys float64) float64 { return pageRate(s.Lines, keys/float64(s.Pages)) }
 
+type inverse struct{ target, keys float64 }
+
+// lastInverse saves most searches, which take a fair part of a small merge's time.
+var lastInverse [MaxLines + 1]atomic.Pointer[inverse]
+
 // keysPerPage inverts pageRate.
 func keysPerPage(lines int, target float64) float64 {
+	if last := lastInverse[lines].Load(); last != nil && last.target == target {
+		return last.keys
+	}
 	low, high := 1e-3, 1e5
 	for high > 1.0001*low {
 		if mid := math.Sqrt(low * high); pageRate(lines, mid) <= target {
@@ -87,6 +96,7 @@ func keysPerPage(lines int, target float64) float64 {
 			high = mid
 		}
 	}
+	lastInverse[lines].Store(&inverse{target, low})
 	return low
 }
 

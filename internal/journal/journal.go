@@ -33,9 +33,9 @@ const (
 
 const (
 	firstSize = 4 << 10
-	readyStep = 8 << 10 // words prepared at once; a sync writes all of them
-	flushStep = 1 << 20 // bytes that are sent to the disk once full, which shortens the next sync
-	directLen = 512     // so many words are cheaper by write than through the mapping
+	readyStep = 8 << 10   // words prepared at once; a sync writes all of them
+	flushStep = 1 << 20   // bytes that are sent to the disk once full, which shortens the next sync
+	directLen = readyStep // so many words are cheaper by write than through the mapping
 )
 
 var magic = binary.LittleEndian.Uint64([]byte("FSJOURNL"))
@@ -247,7 +247,7 @@ func (j *File) advance(m Mark) bool {
 		return false
 	}
 	words := j.words[j.Len():m.Len()]
-	if len(words) > directLen {
+	if len(words) > firstSize/8 {
 		j.newest().WillNeed(8*(headerWords+j.Len()), 8*len(words))
 	}
 	if j.end.plusAll(words) != m {
@@ -333,8 +333,8 @@ func (j *File) Append(words ...uint64) (err error) {
 		}
 		end = end.plusAll(words)
 	} else {
-		if at >= j.ready {
-			if err := j.prepare(); err != nil {
+		if at+len(words) > j.ready {
+			if err := j.prepare(at + len(words)); err != nil {
 				return err
 			}
 		}
@@ -348,12 +348,12 @@ func (j *File) Append(words ...uint64) (err error) {
 	return nil
 }
 
-var zeros [readyStep]uint64
+var zeros [directLen + readyStep]uint64
 
 // prepare writes zeros ahead of the end. The kernel then holds them in one
 // piece of memory, which takes a fifth of the time that page after page would.
-func (j *File) prepare() error {
-	ready := min((headerWords+j.Len()+readyStep)&^(readyStep-1)-headerWords, len(j.words))
+func (j *File) prepare(upTo int) error {
+	ready := min((headerWords+upTo+readyStep-1)&^(readyStep-1)-headerWords, len(j.words))
 	if ready > readyStep { // a short journal is not worth it
 		if err := j.write(zeros[:ready-j.Len()]); err != nil {
 			return err

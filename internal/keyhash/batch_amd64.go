@@ -35,8 +35,8 @@ func sumUint64Batch(numbers []uint64) {
 }
 
 // sumAVX512 hashes count keys, a positive multiple of eight. It stops before a
-// group of eight with a key of over 255 bytes, which would hold up the other
-// seven, and returns how many it has done.
+// group of eight with a key of over 95 bytes, where xxhash is as fast,
+// and returns how many it has done.
 //
 //go:noescape
 func sumAVX512(dst *uint64, keys *[]byte, count int) (done int)

@@ -160,7 +160,7 @@ DATA small<>+N23(SB)/8, $23
 DATA small<>+N31(SB)/8, $31
 DATA small<>+BYTE_MASK(SB)/8, $0xFF
 DATA small<>+HALF_MASK(SB)/8, $0xFFFFFFFF
-DATA small<>+MAX_KEY(SB)/8, $255
+DATA small<>+MAX_KEY(SB)/8, $95
 GLOBL small<>(SB), RODATA|NOPTR, $96
 
 // Where the pointers are in the 24 words of eight slice headers; the lengths

@@ -30,6 +30,7 @@ type Spill struct {
 	free    chan buffer
 	current buffer
 	workers sync.WaitGroup
+	faulted error
 
 	mu    sync.Mutex // guards the rest while workers run
 	file  *osfs.File
@@ -64,6 +65,13 @@ func New(parts int, memory []uint64, buffers int, open func() (*osfs.File, error
 	}
 	s.current = <-s.free
 	return s
+}
+
+// Of returns a finished spill of one part that reads values where they are,
+// which may be a mapped file. A fault there gives the error faulted.
+func Of(values []uint64, faulted error) *Spill {
+	only := run{memory: values, pieces: []piece{{end: uint32(len(values))}}}
+	return &Spill{parts: 1, shift: 64, runs: []run{only}, words: int64(len(values)), faulted: faulted}
 }
 
 // Add copies values. Its error may be that of an earlier run.
@@ -182,13 +190,17 @@ func (s *Spill) Each(first, last uint64, lot []uint64, f func(values []uint64) e
 			values, err := s.read(r, int(part), lot)
 			for err == nil && len(values) > 0 {
 				n := min(len(values), len(lot))
-				if !whole {
-					err = f(within(lot, values[:n], first, last))
-				} else if &values[0] == &lot[0] {
-					err = f(values)
-				} else {
-					err = f(lot[:copy(lot, values)])
+				taken := lot[:n]
+				if osfs.Guard(func() {
+					if !whole {
+						taken = within(lot, values[:n], first, last)
+					} else if &values[0] != &lot[0] {
+						copy(lot, values)
+					}
+				}) {
+					return s.faulted
 				}
+				err = f(taken)
 				values = values[n:]
 			}
 			if err != nil {

@@ -106,7 +106,12 @@ func (a *app) limitHeap() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(a.memory) + buffers)
 	}
+	ballast = make([]byte, buffers/3)
 }
+
+// ballast is never touched. It keeps the collector from running again and again
+// while the buffers grow, which would be a quarter of a short check's time.
+var ballast []byte //nolint:unused // its size is its use
 
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
