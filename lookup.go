@@ -7,6 +7,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/release"
 )
 
 // Has reports whether key is in the filter. An added key is always found;
@@ -99,6 +100,12 @@ func (f *filter) peek(value uint64) (count uint32, ok bool) {
 		}
 	}()
 	v := f.view.Load()
+	if release.Race && v != nil { // the detector makes atomic loads itself, where no fault can be caught
+		if !v.pin() {
+			return 0, false
+		}
+		defer v.releaseSoon()
+	}
 	switch {
 	case v == nil:
 	case f.head != nil && f.behind(v):
