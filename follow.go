@@ -225,6 +225,10 @@ func (f *filter) load() (err error) {
 			return err
 		}
 		if !torn && i == len(f.pendings)-1 {
+			// Words that outlived a power loss above the watermark would go with the next torn tail.
+			if err := f.store.syncJournal(p); err != nil {
+				return err
+			}
 			f.active = p
 		}
 	}

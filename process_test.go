@@ -156,3 +156,26 @@ func TestOpeningReadsNoPages(t *testing.T) {
 		must(t, errors.Join(err, s.Close()))
 	}
 }
+
+func TestKeysThatOutlivedOnePowerLossOutliveTheNext(t *testing.T) {
+	// The first loss keeps the journal's unsynced words, and a head from before the writer opened.
+	s, first, second := openStore(t, t.TempDir(), Options{manual: true}), t.TempDir(), t.TempDir()
+	must(t, create(t, s, "f", Config{}).AddBatch(keyRange(0, 5)))
+	must(t, os.CopyFS(first, os.DirFS(s.dir)))
+	must(t, newHead(osfs.FS{}, first).write(s.catalog.written, writerClosed))
+	s = openStore(t, first, Options{manual: true})
+	must(t, s.Sync())
+	f, err := s.Filter("f")
+	must(t, err)
+	must(t, f.AddBatch(keyRange(5, 10)))
+
+	// The second keeps the new tail without its last word.
+	must(t, os.CopyFS(second, os.DirFS(first)))
+	journal, err := os.OpenFile(newFolder(osfs.FS{}, second, false).paths(f.record.Load())[0], os.O_WRONLY, 0)
+	must(t, err)
+	_, err = journal.WriteAt(make([]byte, 8), 512+9*8)
+	must(t, errors.Join(err, journal.Close()))
+	f, err = openStore(t, second, Options{}).Filter("f")
+	must(t, err)
+	wantAll(t, f, keyRange(0, 5))
+}
