@@ -165,17 +165,18 @@ func request(cold []coldValue) {
 func (l *layer) checkWhole(values []uint64, faulted bool) error {
 	var s *segment
 	whole := true
+	check := func() { whole = !s.opened.Load() && !s.isMapped() || s.whole() }
 	if osfs.Guard(func() {
 		if len(values) < len(l.segments) && !faulted {
 			for i := 0; i < len(values) && whole; i++ {
 				s = l.segmentOf(l.stored(values[i]))
-				whole = s.whole()
+				check()
 			}
 			return
 		}
 		for i := 0; i < len(l.segments) && whole; i++ {
 			s = l.segments[i]
-			whole = !s.opened.Load() && !s.isMapped() || s.whole()
+			check()
 		}
 	}) || !whole {
 		return damage.Faulted(s.path)
