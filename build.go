@@ -129,7 +129,7 @@ func (x *index) eachChange(use func(values []uint64, by int32) error) error {
 
 // write stores pages as a new segment, and syncs it in the background.
 func (b *build) write(pages []byte, index sorted.Index, r record.Segment) (*segment, error) {
-	r.File, r.Pages = newID(), len(pages)/pageSize
+	r.File, r.Pages = record.NewID(), len(pages)/pageSize
 	tail := encodeTail(b.filter.id, r.File, pages, index)
 	r.Sum = damage.Sum(tail)
 	s := newSegment(b.folder, b.filter.id, r)

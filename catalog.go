@@ -81,7 +81,7 @@ func (c *catalog) create(records []*record.Filter) error {
 	if err != nil {
 		return err
 	}
-	first := stamp{Store: newID(), Generation: 1}
+	first := stamp{Store: record.NewID(), Generation: 1}
 	_, err = c.commit(db, func(tx *bolt.Tx) error {
 		filters, err := tx.CreateBucket(filterBucket)
 		if err != nil {

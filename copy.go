@@ -102,7 +102,7 @@ func (b *build) copyIn(from *record.Filter, source blockSource) (*record.Filter,
 		j := from.Journals[i]
 		if at == 0 {
 			file.Close()
-			j.File = newID()
+			j.File = record.NewID()
 			path := b.folder.path(r.ID, j.File, journalSuffix)
 			r.Journals, b.journals = append(r.Journals, j), append(b.journals, path)
 			if file, err = journal.Create(b.folder.fs, path, journal.ID{Filter: r.ID, File: j.File}); err != nil {

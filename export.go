@@ -51,7 +51,7 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (f *Filter
 		if err != nil {
 			return err
 		}
-		in.Filter.ID, in.Filter.Name = newID(), name
+		in.Filter.ID, in.Filter.Name = record.NewID(), name
 		draft, err := s.newFilter(in.Filter)
 		if err != nil {
 			return err

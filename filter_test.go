@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/filterstore/filterstore/internal/release"
 )
 
 func TestCallersMemoryIsLeftAlone(t *testing.T) {
@@ -30,7 +32,7 @@ func TestCallersMemoryIsLeftAlone(t *testing.T) {
 }
 
 func TestLookupsAllocateNothing(t *testing.T) {
-	if raceEnabled {
+	if release.Race {
 		t.Skip("sync.Pool drops its contents under the race detector")
 	}
 	eachKind(t, func(t *testing.T, kind Kind) {

@@ -2,7 +2,6 @@ package filterstore
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"regexp"
 	"sync"
@@ -32,10 +31,6 @@ type folder struct {
 func newFolder(fs osfs.FS, storeDir string, readOnly bool) *folder {
 	return &folder{fs: fs, dir: filepath.Join(storeDir, folderName), readOnly: readOnly}
 }
-
-// newID returns a number for a store, filter or file. Chance keeps it from
-// being used twice, even after a crash or in another store.
-func newID() uint64 { return rand.Uint64() | 1 }
 
 func (d *folder) path(filter, file uint64, suffix string) string {
 	return filepath.Join(d.dir, fmt.Sprintf("%016x-%016x.%s", filter, file, suffix))
@@ -84,7 +79,7 @@ type scratch struct {
 	files  []*osfs.File
 }
 
-func (s *scratch) path() string { return s.folder.path(s.filter, newID(), scratchSuffix) }
+func (s *scratch) path() string { return s.folder.path(s.filter, record.NewID(), scratchSuffix) }
 
 // open returns a new file, which close deletes.
 func (s *scratch) open() (file *osfs.File, err error) {

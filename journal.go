@@ -46,7 +46,7 @@ func (f *filter) setContents(layers []*layer, pendings []*pending) {
 
 func (f *filter) startJournal() error {
 	d := f.store.folder
-	r := record.Journal{File: newID(), Epoch: f.epoch()}
+	r := record.Journal{File: record.NewID(), Epoch: f.epoch()}
 	path := d.path(f.id, r.File, journalSuffix)
 	file, err := journal.Create(d.fs, path, journal.ID{Filter: f.id, File: r.File})
 	if err != nil {

@@ -54,10 +54,30 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 // draft returns a filter that is in no catalog, to build segments for.
 func (s *Store) draft(name string, cfg Config) (*filter, error) {
 	settings, err := cfg.settings()
-	if err := cmp.Or(s.writable(), record.CheckName(name), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	return s.newFilter(&record.Filter{Versions: record.Current(settings.Kind), ID: newID(), Name: name, Settings: settings})
+	return s.draftWith(name, settings)
+}
+
+func (s *Store) draftWith(name string, settings record.Settings) (*filter, error) {
+	if err := cmp.Or(s.writable(), record.CheckName(name)); err != nil {
+		return nil, err
+	}
+	return s.newFilter(&record.Filter{Versions: record.Current(settings.Kind), ID: record.NewID(), Name: name, Settings: settings})
+}
+
+// create makes a filter of a draft and its layers, which have at most so many keys.
+func (b *build) create(layers []*layer, bound uint64, overDamaged bool) (*Filter, error) {
+	f := b.filter
+	keys, err := f.countAfter(b.settings, layers, bound)
+	if err != nil {
+		return nil, err
+	}
+	r := f.record.Load().Clone()
+	r.Layers, r.Epoch = recordsOf(layers), f.epoch()
+	setAccepted(r, keys)
+	return b.install(r, overDamaged)
 }
 
 // install enters a draft's record in the catalog, with the files that were built for it.

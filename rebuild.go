@@ -136,17 +136,9 @@ func (l *Loader) create(ctx context.Context, overDamaged bool) error {
 	b := f.newBuild(ctx)
 	defer b.close()
 	layers, err := l.changes.apply(b, nil, f.epoch())
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = b.create(layers, l.count, overDamaged)
 	}
-	keys, err := f.countAfter(l.settings, layers, l.count)
-	if err != nil {
-		return err
-	}
-	r := f.record.Load().Clone()
-	r.Layers, r.Epoch = recordsOf(layers), f.epoch()
-	setAccepted(r, keys)
-	_, err = b.install(r, overDamaged)
 	return err
 }
 

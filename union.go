@@ -3,6 +3,7 @@ package filterstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -20,68 +21,101 @@ import (
 // be spread out again, so if together they would pass the false-positive rate,
 // the error is [ErrFull]: give all the filters the Capacity of the whole.
 func (f *Filter) Union(ctx context.Context, sources ...*Filter) error {
-	return f.combine(ctx, sources, func(b *build, layers []*layer, s *snapshot) (_ []*layer, err error) {
-		if f.kind == Exact {
-			return b.withMembers(s, func(members sorted.Source) ([]*layer, error) { return b.editExact(layers, members, nil) })
-		}
-		layers = slices.Clone(layers)
-		oldest := f.oldestEpoch()
-		for _, l := range s.layers {
-			switch {
-			case l.epoch < oldest:
-			case l.isBloom():
-				layers, err = b.pruned(b.joinBloom(layers, l))
-			default:
-				layers, err = b.pruned(b.joinTier(layers, l))
-			}
-			if err != nil {
-				return nil, err
-			}
-		}
-		if err := b.keepRate(layers); err != nil {
-			return nil, err
-		}
-		for i := 0; i < len(s.tables) && err == nil; i++ {
-			if s.tables[i].epoch >= oldest {
-				layers, err = b.applyIndex(layers, s.tables[i], s.values[i])
-			}
-		}
-		return layers, err
-	})
+	return f.combine(ctx, sources, (*build).join)
 }
 
-// combine commits what step makes of the filter's layers and each source in turn.
-func (f *filter) combine(ctx context.Context, sources []*Filter, step func(*build, []*layer, *snapshot) ([]*layer, error)) error {
+// CreateUnion makes a filter of all keys of the sources, with the settings of
+// the first, or gives [ErrExists]. It is otherwise [Filter.Union]: the filter
+// appears whole and durably, or not at all.
+func (s *Store) CreateUnion(ctx context.Context, name string, sources ...*Filter) (f *Filter, err error) {
+	if len(sources) == 0 {
+		return nil, errors.New("a union needs a source")
+	}
+	draft, err := s.draftWith(name, sources[0].record.Load().Settings)
+	if err := cmp.Or(err, s.checkFree(name)); err != nil {
+		return nil, err
+	}
+	err = s.running(ctx, func(ctx context.Context) error {
+		b := draft.newBuild(ctx)
+		defer b.close()
+		layers, err := b.combine(nil, sources, (*build).join)
+		if err == nil {
+			f, err = b.create(layers, math.MaxInt64, false)
+		}
+		return err
+	})
+	return f, err
+}
+
+// setOperation returns layers with a source's keys added or taken out.
+type setOperation func(b *build, layers []*layer, source *snapshot) ([]*layer, error)
+
+// combine commits what an operation makes of the filter's layers and each source in turn.
+func (f *filter) combine(ctx context.Context, sources []*Filter, operation setOperation) error {
 	return f.rewrite(ctx, func(ctx context.Context) error {
 		err := f.rewriteAll(ctx, nil, func(b *build, layers []*layer) ([]*layer, uint64, error) {
-			for _, source := range sources {
-				if err := source.record.Load().Joinable(b.settings); err != nil {
-					return nil, 0, errFilter(source.name(), err)
-				}
-			}
-			for _, source := range sources {
-				err := source.store.running(ctx, func(context.Context) error {
-					s, err := source.snapshot()
-					if err != nil {
-						return err
-					}
-					defer s.release()
-					if err = s.record.Joinable(b.settings); err == nil {
-						layers, err = b.pruned(step(b, layers, s))
-					}
-					return err
-				})
-				if err != nil {
-					return nil, 0, err
-				}
-			}
-			return layers, math.MaxInt64, nil
+			layers, err := b.combine(layers, sources, operation)
+			return layers, math.MaxInt64, err
 		})
 		if err == nil {
 			f.dropStager()
 		}
 		return err
 	})
+}
+
+func (b *build) combine(layers []*layer, sources []*Filter, operation setOperation) ([]*layer, error) {
+	for _, source := range sources {
+		if err := source.record.Load().Joinable(b.settings); err != nil {
+			return nil, errFilter(source.name(), err)
+		}
+	}
+	for _, source := range sources {
+		err := source.store.running(b.ctx, func(context.Context) error {
+			s, err := source.snapshot()
+			if err != nil {
+				return err
+			}
+			defer s.release()
+			if err = s.record.Joinable(b.settings); err == nil { // it may have been rebuilt since
+				layers, err = b.pruned(operation(b, layers, s))
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return layers, nil
+}
+
+func (b *build) join(layers []*layer, s *snapshot) (_ []*layer, err error) {
+	if b.filter.kind == Exact {
+		return b.withMembers(s, func(members sorted.Source) ([]*layer, error) { return b.editExact(layers, members, nil) })
+	}
+	layers = slices.Clone(layers)
+	oldest := b.filter.oldestEpoch()
+	for _, l := range s.layers {
+		switch {
+		case l.epoch < oldest:
+		case l.isBloom():
+			layers, err = b.pruned(b.joinBloom(layers, l))
+		default:
+			layers, err = b.pruned(b.joinTier(layers, l))
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := b.keepRate(layers); err != nil {
+		return nil, err
+	}
+	for i := 0; i < len(s.tables) && err == nil; i++ {
+		if s.tables[i].epoch >= oldest {
+			layers, err = b.applyIndex(layers, s.tables[i], s.values[i])
+		}
+	}
+	return layers, err
 }
 
 // joinBloom ORs a layer into one of its shape that has room, or else keeps it apart.

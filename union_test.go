@@ -40,6 +40,31 @@ func TestUnion(t *testing.T) {
 	})
 }
 
+func TestCreateUnion(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind Kind) {
+		s, cfg := openStore(t, t.TempDir(), Options{segmentPages: 8, manual: true}), Config{Kind: kind, Capacity: 100_000, Fixed: true}
+		a, b := filled(t, s, cfg, 0, 40_000), filled(t, s, cfg, 40_000, 70_000)
+		tooMany, files := filled(t, s, cfg, 70_000, 150_000), dataBytes(t, s, "*")
+		_, err := s.CreateUnion(t.Context(), "all", a, b, tooMany)
+		wantError(t, err, ErrFull)
+		_, err = s.Filter("all")
+		if wantError(t, err, ErrNotFound); dataBytes(t, s, "*") != files {
+			t.Fatal("a failed union left files")
+		}
+		_, err = s.CreateUnion(t.Context(), a.Name(), b)
+		wantError(t, err, ErrExists)
+
+		_, err = s.CreateUnion(t.Context(), "all", a, b)
+		must(t, err)
+		_, f := reopen(t, s, "all")
+		if wantAll(t, f, keyRange(0, 70_000)); f.Config() != a.Config() {
+			t.Errorf("the union has %+v", f.Config())
+		}
+		wantRate(t, f, keyRange(1e6, 1.1e6))
+		wantError(t, f.AddBatch(keyRange(2e6, 2e6+35_000)), ErrFull)
+	})
+}
+
 func TestBadUnionChangesNothing(t *testing.T) {
 	s := newStore(t)
 	f := filled(t, s, Config{Capacity: 50_000}, 0, 50_000)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/bloom"
@@ -46,6 +47,10 @@ func Current(kind string) Versions {
 	}
 	return v
 }
+
+// NewID returns a number for a store, filter or file, never 0. Chance keeps it
+// from being used twice, even after a crash or in another store.
+func NewID() uint64 { return rand.Uint64() | 1 }
 
 // Filter is the record of one filter.
 type Filter struct {

@@ -1,5 +1,0 @@
-//go:build race
-
-package filterstore
-
-const raceEnabled = true
