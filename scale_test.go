@@ -30,6 +30,7 @@ func TestTenThousandFilters(t *testing.T) {
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
 
+	before := liveHeap()
 	s := openStore(t, dir, Options{Memory: memory})
 	keysOf := func(i int) [][]byte { return keyRange(i*1000, i*1000+20+i%10/9*600) }
 	for i := range filters {
@@ -45,14 +46,22 @@ func TestTenThousandFilters(t *testing.T) {
 			must(t, err)
 			wantAll(t, f, keysOf(i))
 		}
-		var heap runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&heap)
-		if used := s.budget.used.Load(); used > memory || int64(heap.HeapAlloc) > used+int64(filters)<<11 { // each handle takes under 2 KiB
-			t.Errorf("%d bytes of the budget and %d of the heap are in use", used, heap.HeapAlloc)
+		s.commitMu.Lock() // stops background merges, whose garbage would count as live
+		heap, used := liveHeap()-before, s.budget.used.Load()
+		s.commitMu.Unlock()
+		if used > memory || heap > used+int64(filters)<<11 { // each handle takes about 2 KiB
+			t.Errorf("%d bytes of the budget and %d of the heap are in use", used, heap)
 		}
 	}
 	must(t, s.Close())
+}
+
+func liveHeap() int64 {
+	runtime.GC()
+	runtime.GC() // pools keep their contents through one collection
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }
 
 func TestFiltersShareTheBudget(t *testing.T) {
