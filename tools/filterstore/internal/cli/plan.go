@@ -11,13 +11,25 @@ import (
 	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
 )
 
-// plannedKind is one row of a plan.
+// plannedKind is one row of a plan. A kind that is not possible has no figures, and its note says why.
 type plannedKind struct {
-	Kind       filterstore.Kind `json:"kind"`
-	Bytes      int64            `json:"bytes"`
-	BitsPerKey float64          `json:"bits_per_key"`
-	FPRate     float64          `json:"fp_rate"`
-	Note       string           `json:"note"`
+	Kind     filterstore.Kind `json:"kind"`
+	Possible bool             `json:"possible"`
+	*plannedSize
+	Note string `json:"note"`
+}
+
+type plannedSize struct {
+	Bytes      int64   `json:"bytes"`
+	BitsPerKey float64 `json:"bits_per_key"`
+	FPRate     float64 `json:"fp_rate"`
+}
+
+func (k plannedKind) row() []string {
+	if !k.Possible {
+		return []string{string(k.Kind), "-", "-", "-", k.Note}
+	}
+	return []string{string(k.Kind), size(k.Bytes), fmt.Sprintf("%.1f", k.BitsPerKey), units.Rate(k.FPRate).String(), k.Note}
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -40,7 +52,7 @@ func (a *app) planCommand() *cobra.Command {
 			}
 			rows := [][]string{{"KIND", "SIZE", "BITS/KEY", "RATE", "NOTE"}}
 			for _, k := range kinds {
-				rows = append(rows, []string{string(k.Kind), size(k.Bytes), fmt.Sprintf("%.1f", k.BitsPerKey), units.Rate(k.FPRate).String(), k.Note})
+				rows = append(rows, k.row())
 			}
 			return writeTable(a.stdout, rows)
 		},
@@ -74,10 +86,11 @@ func plan(cfg filterstore.Config, span uint64) ([]plannedKind, error) {
 		if cfg.Kind = k.Kind; k.Kind != filterstore.Exact {
 			var err error
 			if sizing, err = filterstore.Plan(cfg); err != nil {
-				return nil, err
+				k.Note = err.Error()
+				continue
 			}
 		}
-		k.Bytes, k.BitsPerKey, k.FPRate = sizing.Bytes, sizing.BitsPerKey, sizing.FPRate
+		k.Possible, k.plannedSize = true, (*plannedSize)(&sizing)
 	}
 	return kinds, nil
 }

@@ -34,28 +34,21 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 	}
 	dst, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
-	if missing {
-		// An empty DST would call every key absent, so it gets its name last. A killed run may have left a draft.
-		draft := name + " (unfinished union)"
-		if err = s.DeleteFilter(draft); err == nil || errors.Is(err, filterstore.ErrNotFound) {
-			dst, err = s.CreateFilter(draft, sources[0].Config())
-		}
-	}
-	if err != nil {
+	if err != nil && !missing {
 		return err
 	}
-	err = a.withProgress("joining", func(ctx context.Context) error { return dst.Union(ctx, sources...) })
+	err = a.withProgress("joining", func(ctx context.Context) (err error) {
+		if missing {
+			dst, err = s.CreateUnion(ctx, name, sources...)
+			return err
+		}
+		return dst.Union(ctx, sources...)
+	})
 	if errors.Is(err, filterstore.ErrConfigMismatch) {
-		err = fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
+		return fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
 	}
-	if err == nil && missing {
-		err = s.RenameFilter(dst.Name(), name)
-	}
-	switch {
-	case err == nil:
+	if err == nil {
 		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
-	case missing:
-		err = errors.Join(err, s.DeleteFilter(dst.Name()))
 	}
 	return err
 }
