@@ -1,12 +1,8 @@
 package filterstore
 
 import (
-	"cmp"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -59,37 +55,7 @@ func (c Config) Resolve() (Config, error) {
 }
 
 func (c Config) settings() (record.Settings, error) {
-	kind := Kind(strings.ToLower(string(c.Kind)))
-	if kind == Exact {
-		c.Keys = cmp.Or(c.Keys, "int")
-	}
-	keyType, err := keys.New(string(cmp.Or(c.Keys, "bytes")))
-	if err != nil {
-		return record.Settings{}, err
-	}
-	if kind == "" && keyType.Numeric() && c.FPRate == 0 && c.TTL == 0 {
-		kind = Exact
-	}
-	s := record.Settings{
-		Kind: string(cmp.Or(kind, Bloom)), Keys: keyType.Spec(), KeyRule: keyType.Rule(),
-		Capacity: c.Capacity, FPRate: cmp.Or(c.FPRate, 0.01), Fixed: c.Fixed, TTL: c.TTL,
-	}
-	if err := s.Check(); err != nil {
-		return record.Settings{}, err
-	}
-	if kind == Exact {
-		s.FPRate = 0
-	}
-	return s, checkKeyType(s, keyType)
+	return record.Config[Kind, KeyType](c).Settings()
 }
 
-func checkKeyType(s record.Settings, keyType *keys.Type) error {
-	if s.Kind == record.Exact && !keyType.Numeric() {
-		return fmt.Errorf("an Exact filter holds numbers, so its keys are int or phone:REGION, not %s", s.Keys)
-	}
-	return nil
-}
-
-func configOf(s record.Settings) Config {
-	return Config{Capacity: s.Capacity, FPRate: s.FPRate, Kind: Kind(s.Kind), Keys: KeyType(s.Keys), Fixed: s.Fixed, TTL: s.TTL}
-}
+func configOf(s record.Settings) Config { return Config(record.ConfigOf[Kind, KeyType](s)) }

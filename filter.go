@@ -55,7 +55,7 @@ type filter struct {
 func (s *Store) newFilter(r *record.Filter) (*filter, error) {
 	keyType, err := keys.Restore(r.Keys, r.KeyRule)
 	if err == nil {
-		err = checkKeyType(r.Settings, keyType)
+		err = r.CheckKeyType(keyType)
 	}
 	switch {
 	case errors.Is(err, keys.ErrVersion):
