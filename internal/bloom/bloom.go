@@ -88,9 +88,16 @@ func (g group) line(v uint64) (offset int, pattern Pattern) {
 func (p Pattern) Bit(word int) uint { return uint(p>>(10+6*uint(word))) & 63 }
 
 // In returns 1 if line has all the pattern's bits, else 0.
-func (p Pattern) In(line *Line) uint32 {
-	return uint32(line[0]>>(p>>10&63)&(line[1]>>(p>>16&63))&(line[2]>>(p>>22&63))&(line[3]>>(p>>28&63))&
-		(line[4]>>(p>>34&63))&(line[5]>>(p>>40&63))&(line[6]>>(p>>46&63))&(line[7]>>(p>>52&63))) & 1
+func (p Pattern) In(line *Line) uint32 { return uint32(p.lowHalf(line)&p.highHalf(line)) & 1 }
+
+// The halves answer in their lowest bit. They are small enough to be inlined, which In is not.
+
+func (p Pattern) lowHalf(line *Line) uint64 {
+	return line[0] >> (p >> 10 & 63) & (line[1] >> (p >> 16 & 63)) & (line[2] >> (p >> 22 & 63)) & (line[3] >> (p >> 28 & 63))
+}
+
+func (p Pattern) highHalf(line *Line) uint64 {
+	return line[4] >> (p >> 34 & 63) & (line[5] >> (p >> 40 & 63)) & (line[6] >> (p >> 46 & 63)) & (line[7] >> (p >> 52 & 63))
 }
 
 func (p Pattern) set(line *Line) {

@@ -1,11 +1,8 @@
 package bloom
 
 import (
-	"math/bits"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/filterstore/filterstore/internal/prefetch"
 )
 
 // The answers of a probe.
@@ -83,74 +80,3 @@ func (p *Probe) InPage(page *[PageSize]byte, v uint64) uint32 {
 	return answer
 }
 
-// find returns the span of v, and the number of its page there.
-func find(spans []*Span, v uint64) (span *Span, page uint64) {
-	i, rest := bits.Mul64(v, uint64(len(spans)))
-	page, _ = bits.Mul64(rest, spans[i].Pages)
-	return spans[i], page
-}
-
-func hasPlain(p *Probe, v uint64) uint32 {
-	span, page := find(p.Spans, v)
-	if !span.IsReady(page) {
-		return Unready
-	}
-	answer := p.InPage((*[PageSize]byte)(unsafe.Add(span.Base, page*PageSize)), v)
-	if *span.End == 0 {
-		return Unready
-	}
-	return answer
-}
-
-// stride is how many lines the plain kernels fetch before they use any.
-const stride = 128
-
-// cachedPages is a layer so small that fetching ahead costs more than it saves.
-const cachedPages = 1024
-
-// testLinesPlain tests one line of each value: of all at first, and later of
-// those that are still Present. It returns Unready if any answer became that.
-func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
-	var lines [stride]*byte
-	own := *g // stays in registers
-	for start := 0; start < len(values); start += stride {
-		run := values[start:min(start+stride, len(values))]
-		out := answers[start:][:len(run)]
-		for i, v := range run {
-			span, page := find(spans, v)
-			offset, _ := own.line(v)
-			switch {
-			case !span.IsReady(page):
-				lines[i%stride], out[i], all = (*byte)(unsafe.Pointer(&zeroPage)), Unready, Unready
-			case first || out[i] == Present:
-				lines[i%stride], out[i] = (*byte)(unsafe.Add(span.Base, int(page)*PageSize+offset)), Present
-			default:
-				lines[i%stride] = (*byte)(unsafe.Pointer(&zeroPage))
-			}
-		}
-		if len(spans) > 1 || spans[0].Pages > cachedPages {
-			prefetch.Lines(lines[:len(run)])
-		}
-		for i, v := range run {
-			out[i] &= Pattern(v*own.factor).In((*Line)(unsafe.Pointer(lines[i%stride]))) | Unready
-		}
-	}
-	return all
-}
-
-// setLinesPlain sets one line of each value in the segment at base.
-func setLinesPlain(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
-	var lines [stride]*byte
-	for start := 0; start < len(values); start += stride {
-		run := values[start:min(start+stride, len(values))]
-		for i, v := range run {
-			_, page := shape.Locate(v)
-			offset, _ := g.line(v)
-			lines[i] = (*byte)(unsafe.Add(base, page*PageSize+offset))
-		}
-		prefetch.Lines(lines[:len(run)])
-		for i, v := range run {
-			Pattern(v * g.factor).set((*Line)(unsafe.Pointer(lines[i])))
-		}
-	}
-}

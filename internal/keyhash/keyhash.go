@@ -5,6 +5,7 @@
 package keyhash
 
 import (
+	"encoding/binary"
 	"math/bits"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,15 +32,48 @@ func remix(h uint64) uint64 {
 	return h ^ h>>32
 }
 
+// stripe is the length from which XXH64 runs its main loop. A shorter key is
+// too little work to pay for a call into xxhash, so its few steps are written out.
+const stripe = 32
+
 // Sum returns the value of key.
-func Sum(key []byte) uint64 { return remix(xxhash.Sum64(key)) }
+func Sum(key []byte) uint64 {
+	le, n := binary.LittleEndian, len(key)
+	h := prime5 + uint64(n)
+	switch {
+	case n < 8:
+	case n < 16:
+		h = mixWord(h, le.Uint64(key))
+	case n < 24:
+		h = mixWord(mixWord(h, le.Uint64(key)), le.Uint64(key[8:16]))
+	case n < stripe:
+		h = mixWord(mixWord(mixWord(h, le.Uint64(key)), le.Uint64(key[8:16])), le.Uint64(key[16:24]))
+	default:
+		return remix(xxhash.Sum64(key))
+	}
+	if n&4 != 0 {
+		h = bits.RotateLeft64(h^uint64(le.Uint32(key[n&^7:]))*prime1, 23)*prime2 + prime3
+	}
+	if n&2 != 0 {
+		h = mixByte(mixByte(h, key[n&^3]), key[n&^3+1])
+	}
+	if n&1 != 0 {
+		h = mixByte(h, key[n-1])
+	}
+	return finish(h)
+}
 
 // SumUint64 returns the value of n's eight little-endian bytes. Distinct
 // numbers have distinct values.
-func SumUint64(n uint64) uint64 {
-	// XXH64 of one word, which is too little work to pay for a call into xxhash.
-	h := (prime5 + 8) ^ bits.RotateLeft64(n*prime2, 31)*prime1
-	h = bits.RotateLeft64(h, 27)*prime1 + prime4
+func SumUint64(n uint64) uint64 { return finish(mixWord(prime5+8, n)) }
+
+func mixWord(h, word uint64) uint64 {
+	return bits.RotateLeft64(h^bits.RotateLeft64(word*prime2, 31)*prime1, 27)*prime1 + prime4
+}
+
+func mixByte(h uint64, b byte) uint64 { return bits.RotateLeft64(h^uint64(b)*prime5, 11) * prime1 }
+
+func finish(h uint64) uint64 {
 	h = (h ^ h>>33) * prime2
 	h = (h ^ h>>29) * prime3
 	return remix(h ^ h>>32)
