@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -248,5 +249,24 @@ func TestInterruptLeavesNothing(t *testing.T) {
 	}
 	if left, _ := os.ReadDir(results); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
+	}
+}
+
+// Repeats lie at every distance, so some fall in batches that are looked up before the first is recorded.
+func TestDedupFindsRepeatsOfBatchesUnderWay(t *testing.T) {
+	random, path := rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), "keys")
+	var text, want []byte
+	for n := 1; n <= 300_000; n++ {
+		line := numbers(n, n)
+		repeat := n - random.IntN(n)>>random.IntN(18)
+		text, want = append(append(text, line...), numbers(repeat, repeat)...), append(want, line...)
+	}
+	if err := os.WriteFile(path, text, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, keys := range []string{"bytes", "int"} {
+		if got := run(t, 0, "", "dedup", t.TempDir(), "f", path, "--keys", keys); got != string(want) {
+			t.Errorf("%s keys: got %d bytes; want %d", keys, len(got), len(want))
+		}
 	}
 }

@@ -3,14 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math/bits"
-	"math/rand/v2"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/recent"
 )
 
 // dedupRate is low because here a false positive drops a line.
@@ -33,7 +31,7 @@ may repeat lines next time but drops none. The filter is made if it is missing.`
 			if err := config.check(false); err != nil {
 				return err
 			}
-			return a.withKeys(&keys, lookupBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
+			return a.withKeys(&keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
 				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &config, in) })
 			})
 		},
@@ -82,37 +80,28 @@ func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err er
 		return 0, err
 	}
 	in.keyType = cfg.Keys
-	records := output.NewWriter(a.stdout)
-	var fresh [][]byte
-	var read uint64
-
-	findRepeats := func(j *job) (err error) {
-		j.repeats.values, err = gather(in, &j.Batch, j.repeats.values, f.Normalize)
-		j.repeats.find()
+	var (
+		records = output.NewWriter(a.stdout)
+		// A batch is looked up while those ahead of it are still to be printed and recorded.
+		underWay = recent.New(jobsAtOnce)
+		read     uint64
+	)
+	err = in.each(in.readers[0], "reading", func(j *job) (err error) {
+		if j.values, err = gather(in, &j.Batch, j.values, f.Normalize); err == nil {
+			j.answers, err = f.HasBatch(j.answers, j.Keys[:len(j.values)]) // fewer if a bad key is about to end the run
+		}
 		return err
-	}
-	err = in.each(in.readers[0], "reading", findRepeats, func(j *job) (err error) {
-		if j.answers, err = f.HasBatch(j.answers, j.Keys); err != nil {
-			return err
-		}
-		for _, i := range j.repeats.found {
-			j.answers[i] = true
-		}
+	}, func(j *job) error {
+		fresh := underWay.Sift(j.values, j.answers)
 		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
 		if err := records.Write(j.Source, j.text); err != nil {
 			return err
 		}
-		fresh = fresh[:0]
-		for i, seen := range j.answers {
-			if !seen {
-				fresh = append(fresh, j.Keys[i])
-			}
-		}
-		read, printed = read+uint64(len(j.Keys)), printed+uint64(len(fresh))
-		if cfg.TTL > 0 { // a key's time runs from when it was last seen
+		read, printed = read+uint64(len(j.Keys)), printed+uint64(fresh)
+		if fresh == len(j.Keys) || cfg.TTL > 0 { // a key's time runs from when it was last seen
 			return f.AddBatch(j.Keys)
 		}
-		return f.AddBatch(fresh)
+		return f.AddBatch(unseen(j.Keys, j.answers))
 	})
 	if err == nil {
 		err = f.Sync()
@@ -123,27 +112,13 @@ func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err er
 	return printed, err
 }
 
-// repeats finds the keys that occur earlier in their own batch, and so are not yet in the filter.
-type repeats struct {
-	values []uint64 // the batch's keys, normalized
-	found  []int
-	slots  []uint32 // a hash table: one more than an index into values, or 0
-}
-
-func (r *repeats) find() {
-	order := bits.Len(uint(len(r.values))) + 1
-	r.slots, r.found = slices.Grow(r.slots[:0], 1<<order)[:1<<order], r.found[:0]
-	clear(r.slots)
-	multiplier := rand.Uint64() | 1 // random, so that no input can crowd the table
-	for i, value := range r.values {
-		hi, lo := bits.Mul64(value, multiplier)
-		slot := (hi ^ lo) * multiplier >> (64 - order)
-		for r.slots[slot] != 0 && r.values[r.slots[slot]-1] != value {
-			slot = (slot + 1) & (1<<order - 1)
+// unseen drops the keys that are marked as seen, in place.
+func unseen(keys [][]byte, seen []bool) [][]byte {
+	kept := keys[:0]
+	for i, key := range keys {
+		if !seen[i] {
+			kept = append(kept, key)
 		}
-		if r.slots[slot] != 0 {
-			r.found = append(r.found, i)
-		}
-		r.slots[slot] = uint32(i + 1)
 	}
+	return kept
 }

@@ -15,14 +15,18 @@ import (
 type job struct {
 	input.Batch
 	answers []bool
-	repeats repeats
-	text    []byte // what is to be printed
+	values  []uint64 // the keys, normalized
+	text    []byte   // what is to be printed
 
 	err  error
 	done chan struct{}
 	// grown says that its buffers have held an oversize batch, and are not worth keeping.
 	grown bool
 }
+
+// jobsAtOnce is the most batches that have been read and are not finished. One is being
+// read and one finished; splitting cannot feed more than a few workers.
+var jobsAtOnce = min(runtime.GOMAXPROCS(0), 4) + 2
 
 // each reads batches in the background and runs work on several at a time. Then, one at a
 // time and in order, it settles a batch's bad keys and calls finish. Neither function
@@ -34,10 +38,8 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 		bar.clear()
 	}
 
-	// One job is being read and one finished; splitting cannot feed more than a few workers.
-	jobs := min(runtime.GOMAXPROCS(0), 4) + 2
-	free, read, oversize := make(chan *job, jobs), make(chan *job, jobs), make(chan *job, 1)
-	for range jobs {
+	free, read, oversize := make(chan *job, jobsAtOnce), make(chan *job, jobsAtOnce), make(chan *job, 1)
+	for range jobsAtOnce {
 		free <- &job{}
 	}
 	ctx, cancel := context.WithCancel(in.app.ctx)
