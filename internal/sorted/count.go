@@ -27,14 +27,6 @@ func CountBatch(pages []*Page, values []uint64, counts []uint32) {
 	countBatch(pages[:len(values)], values, counts[:len(values)])
 }
 
-// countGo is Count without assembly.
-func countGo(p *Page, v uint64) uint32 {
-	if kind(p) == kindSparse {
-		return countSparseGo(p, v)
-	}
-	return Count(p, v)
-}
-
 func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 	const group = 32
 	var lines [2 * group]*byte

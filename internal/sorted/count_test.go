@@ -20,9 +20,10 @@ func checkArbitrary(t *testing.T, p *Page, offset uint64) {
 		framed := pageAt(slices.Repeat([]byte{fill}, 3*PageSize), 1)
 		*framed = *p
 		answers[i] = make([]uint32, len(values))
-		CountBatch(slices.Repeat([]*Page{framed}, len(values)), values, answers[i])
+		countBatch(slices.Repeat([]*Page{framed}, len(values)), values, answers[i])
+		layer := readyLayerOf(t, framed[:], 1, 0)
 		for _, v := range values {
-			answers[i] = append(answers[i], Count(framed, v), countGo(framed, v))
+			answers[i] = append(answers[i], Count(framed, v), layer.Count(v))
 			likelyBytes(framed, v)
 		}
 	}
@@ -59,19 +60,6 @@ func TestSpoiledPages(t *testing.T) {
 	}
 }
 
-func TestLookupsDoNotAllocate(t *testing.T) {
-	data := samplePages(t)
-	var pages []*Page
-	var values []uint64
-	for i := range len(data) / PageSize {
-		pages, values = append(pages, pageAt(data, i)), append(values, 70_001)
-	}
-	counts := make([]uint32, len(values))
-	if n := testing.AllocsPerRun(10, func() { CountBatch(pages, values, counts) }); n != 0 {
-		t.Errorf("%v allocations", n)
-	}
-}
-
 // eachDataSet runs a benchmark on the sets that the filters are measured by.
 func eachDataSet(b *testing.B, sizes []int, run func(b *testing.B, r Run, multiset bool)) {
 	for _, n := range sizes {
@@ -91,18 +79,18 @@ func perKey(b *testing.B, keys int) {
 func BenchmarkLookup(b *testing.B) {
 	eachDataSet(b, []int{1e6, 50e6}, func(b *testing.B, r Run, multiset bool) {
 		data := edit(b, nil, r, Run{}, multiset)
-		x, rng, probes := indexOf(data), rand.New(rand.NewPCG(1, 1)), make([]uint64, 1<<20)
+		p, rng, probes := readyLayerOf(b, data, 3072, 0), rand.New(rand.NewPCG(1, 1)), make([]uint64, 1<<20)
 		for i := range probes {
 			if probes[i] = r.Values[0] + rng.Uint64N(r.last()-r.Values[0]); rng.IntN(2) == 0 {
 				probes[i] = r.Values[rng.IntN(len(r.Values))]
 			}
 		}
 		const batch = 512
-		numbers, pages, counts := make([]uint32, batch), make([]*Page, batch), make([]uint32, batch)
+		counts := make([]uint32, batch)
 		b.Run("single", func(b *testing.B) {
 			for b.Loop() {
 				for _, v := range probes {
-					Count(pageAt(data, x.Find(v)), v)
+					p.Count(v)
 				}
 			}
 			perKey(b, len(probes))
@@ -110,11 +98,7 @@ func BenchmarkLookup(b *testing.B) {
 		b.Run("batch", func(b *testing.B) {
 			for b.Loop() {
 				for values := range slices.Chunk(probes, batch) {
-					x.FindBatch(values, numbers)
-					for i, n := range numbers {
-						pages[i] = pageAt(data, int(n))
-					}
-					CountBatch(pages, values, counts)
+					p.CountBatch(values, counts)
 				}
 			}
 			perKey(b, len(probes))

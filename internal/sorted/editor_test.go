@@ -91,14 +91,15 @@ func checkPage(t testing.TB, p *Page, r Run) {
 	probes = append(probes, 0, math.MaxUint64, First(p)+bitmapBits, First(p)-bitmapBits)
 	pages := slices.Repeat([]*Page{p}, len(probes))
 	fast, plain := make([]uint32, len(probes)), make([]uint32, len(probes))
-	CountBatch(pages, probes, fast)
+	layer := readyLayerOf(t, p[:], 1, 0)
+	countBatch(pages, probes, fast)
 	countBatchGo(pages, probes, plain)
 	for i, v := range probes {
 		want := uint32(0)
 		if at, ok := slices.BinarySearch(r.Values, v); ok {
 			want = r.Count(at)
 		}
-		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want || countGo(p, v) != want {
+		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want || layer.Count(v) != want {
 			t.Fatalf("count of %d = %d, batch %d, plain %d; want %d (header %x)", v, got, fast[i], plain[i], want, p[:headerSize])
 		}
 	}
@@ -117,22 +118,11 @@ func checkPages(t testing.TB, data []byte, want Run) {
 		all.Extend(r)
 	}
 	// One batch over all the pages mixes their kinds.
-	var pages []*Page
-	var probes []uint64
-	for i, x := 0, indexOf(data); i < min(len(want.Values), 1000); i++ {
-		v := want.Values[i*7919%len(want.Values)] + uint64(i%3/2)
-		pages, probes = append(pages, pageAt(data, x.Find(v))), append(probes, v)
+	probes := edges(data[:min(len(data), 8*PageSize)])
+	for i := range min(len(want.Values), 1000) {
+		probes = append(probes, want.Values[i*7919%len(want.Values)]+uint64(i%3/2))
 	}
-	counts := make([]uint32, len(probes))
-	CountBatch(pages, probes, counts)
-	for i, v := range probes {
-		if want := countGo(pages[i], v); counts[i] != want {
-			t.Fatalf("count of %d in a mixed batch = %d, want %d", v, counts[i], want)
-		}
-	}
-	if !equalRuns(all, want) {
-		t.Fatalf("pages hold %d values, which differ from the %d wanted", len(all.Values), len(want.Values))
-	}
+	checkProbe(t, readyLayerOf(t, data, 7, 0), probes, want.countOf)
 }
 
 var shapes = map[string]func(*rand.Rand) uint64{

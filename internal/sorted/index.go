@@ -72,77 +72,55 @@ func (x Index) Pages() int {
 	return int(n)
 }
 
-// First returns the first value of a page, which must be less than Pages.
-func (x Index) First(page int) uint64 { return le.Uint64(x[indexHeaderSize+8*page:]) }
-
 // Find returns the last page whose first value is at most v, or 0 if there is
 // none. Whatever x holds, the result is 0 or less than Pages.
 func (x Index) Find(v uint64) int {
-	n := uint64(x.Pages())
-	if n < 2 {
+	f := x.finder()
+	if f.pages == 0 {
 		return 0
 	}
-	firsts, slots := x.tables(n)
-	lo, hi := slots.pages(slotOf(v, firsts.at(0), le.Uint64(x), n))
-	if hi-lo > indexPadding || hi >= n {
-		lo, hi = firsts.narrow(v, lo, min(hi, n-1))
-	}
-	return int(firsts.pick(v, lo, hi))
+	return int(f.find(v))
 }
 
 // FindBatch sets pages[i] to Find(values[i]) for each value.
 func (x Index) FindBatch(values []uint64, pages []uint32) {
-	pages = pages[:len(values)]
-	n := x.Pages()
-	if n < 2 {
-		clear(pages)
-		return
-	}
-	for i := 0; i < len(values); i++ {
-		if i += findEasy(x, n, values[i:min(len(values), i+assemblyLen)], pages[i:]); i < len(values) {
-			pages[i] = uint32(x.Find(values[i]))
-		}
+	for i, v := range values {
+		pages[i] = uint32(x.Find(v))
 	}
 }
 
-// The tables of an Index are read without bounds checks, which would double the
-// cost of Find. Pages has checked their lengths.
-type (
-	firstTable struct{ start unsafe.Pointer }
-	slotTable  struct{ start unsafe.Pointer }
-)
-
-func (x Index) tables(pages uint64) (firstTable, slotTable) {
-	firsts := unsafe.Add(unsafe.Pointer(unsafe.SliceData(x)), indexHeaderSize)
-	return firstTable{firsts}, slotTable{unsafe.Add(firsts, 8*(pages+indexPadding))}
+// finder is an Index whose length has been checked. Its tables are read without
+// bounds checks, which would double the cost of find.
+type finder struct {
+	pages, low, scale uint64
+	firsts, slots     unsafe.Pointer
 }
 
-// pages returns the first and last page that a slot can lead to.
-func (t slotTable) pages(slot uint64) (lo, hi uint64) {
-	both := uint64(le.Uint32((*[4]byte)(unsafe.Add(t.start, 2*slot))[:]))
-	return both & 0xffff, both >> 16
+func (x Index) finder() finder {
+	n := uint64(x.Pages())
+	if n == 0 {
+		return finder{}
+	}
+	firsts := x[indexHeaderSize:]
+	return finder{n, le.Uint64(firsts), le.Uint64(x), unsafe.Pointer(&firsts[0]), unsafe.Pointer(&firsts[8*(n+indexPadding)])}
 }
 
-func (t firstTable) at(page uint64) uint64 {
-	return le.Uint64((*[8]byte)(unsafe.Add(t.start, 8*page))[:])
+func (f *finder) first(page uint64) uint64 {
+	return le.Uint64((*[8]byte)(unsafe.Add(f.firsts, 8*page))[:])
 }
 
-// narrow halves the pages from lo to hi until pick can choose among them.
-func (t firstTable) narrow(v, lo, hi uint64) (uint64, uint64) {
-	lo = min(lo, hi)
+func (f *finder) find(v uint64) uint64 {
+	both := uint64(le.Uint32((*[4]byte)(unsafe.Add(f.slots, 2*slotOf(v, f.low, f.scale, f.pages)))[:]))
+	hi := min(both>>16, f.pages-1)
+	lo := min(both&0xffff, hi)
 	for hi-lo > indexPadding {
 		half := (hi - lo + 1) / 2
 		size := hi - lo - half
-		_, below := bits.Sub64(v, t.at(lo+half), 0)
+		_, below := bits.Sub64(v, f.first(lo+half), 0)
 		lo += half & (below - 1)
 		hi = lo + size
 	}
-	return lo, hi
-}
-
-func (t firstTable) pick(v, lo, hi uint64) uint64 {
-	next := (*[16]byte)(unsafe.Add(t.start, 8*lo+8))
-	_, a := bits.Sub64(v, le.Uint64(next[:]), 0)
-	_, b := bits.Sub64(v, le.Uint64(next[8:]), 0)
+	_, a := bits.Sub64(v, f.first(lo+1), 0)
+	_, b := bits.Sub64(v, f.first(lo+2), 0)
 	return min(lo+2-a-b, hi)
 }

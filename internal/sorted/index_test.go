@@ -23,11 +23,9 @@ func TestFindMatchesSearch(t *testing.T) {
 				t.Fatalf("%d bytes and %d pages for %d", len(x), x.Pages(), len(firsts))
 			}
 			probes = probes[:min(len(probes), 20_000)]
-			pages := make([]uint32, len(probes))
-			x.FindBatch(probes, pages)
-			for i, v := range probes {
-				if want := max(UpTo(firsts, v)-1, 0); x.Find(v) != want || int(pages[i]) != want {
-					t.Fatalf("%s, %d pages: Find(%d) = %d, batch %d; want %d", name, n, v, x.Find(v), pages[i], want)
+			for _, v := range probes {
+				if want := max(UpTo(firsts, v)-1, 0); x.Find(v) != want {
+					t.Fatalf("%s, %d pages: Find(%d) = %d, want %d", name, n, v, x.Find(v), want)
 				}
 			}
 		}
@@ -37,10 +35,9 @@ func TestFindMatchesSearch(t *testing.T) {
 func FuzzIndex(f *testing.F) {
 	f.Add(AppendIndex(nil, []uint64{1, 2, 3, 4, 5, 6, 1 << 40}), uint64(4))
 	f.Fuzz(func(t *testing.T, data []byte, v uint64) {
-		x, batch := Index(data), []uint32{9}
-		x.FindBatch([]uint64{v}, batch)
-		if page := x.Find(v); page < 0 || page >= max(x.Pages(), 1) || int(batch[0]) != page {
-			t.Fatalf("page %d, batch %d, of %d", page, batch[0], x.Pages())
+		x := Index(data)
+		if page := x.Find(v); page < 0 || page >= max(x.Pages(), 1) {
+			t.Fatalf("page %d of %d", page, x.Pages())
 		}
 	})
 }

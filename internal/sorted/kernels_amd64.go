@@ -14,10 +14,6 @@ var (
 		cpu.X86.HasAVX512VPOPCNTDQ && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
 )
 
-// declined is the assembly's answer in the rare cases that it leaves to Go:
-// crowded buckets, tabled counts, and reads near the end of the page.
-const declined = MaxCount
-
 // lanes says, for each width, how to compare many low parts in one word.
 //
 //nolint:unused // the assembly reads it
@@ -32,15 +28,6 @@ var lanes = func() (table [64]struct{ ones, tops, bits, _ uint64 }) {
 	return table
 }()
 
-func countSparse(p *Page, v uint64) uint32 {
-	if hasBMI {
-		if n := countBMI(p, v); n != declined {
-			return n
-		}
-	}
-	return countSparseGo(p, v)
-}
-
 // blockLen is the most values for one call of countBlockAVX512.
 const blockLen = 64
 
@@ -50,20 +37,18 @@ func countBatch(pages []*Page, values []uint64, counts []uint32) {
 		left := countBlockAVX512(&pages[0], &values[0], &counts[0], n, min(len(values)-n, n))
 		for ; left != 0; left &= left - 1 {
 			i := bits.TrailingZeros64(left)
-			counts[i] = countGo(pages[i], values[i])
+			counts[i] = Count(pages[i], values[i])
 		}
 		pages, values, counts = pages[n:], values[n:], counts[n:]
 	}
 	countBatchGo(pages, values, counts)
 }
 
-// findEasy is FindBatch up to the first value that needs a binary search, and
-// returns how far it came.
-func findEasy(x Index, n int, values []uint64, pages []uint32) int {
-	if !hasBMI {
-		return 0
+func locate(p *Probe, values []uint64, counts []uint32, left *leftovers) int {
+	if hasBMI {
+		return locateBMI(p, values, counts, left)
 	}
-	return findBMI(&x[0], n, values, &pages[0])
+	return locateGo(p, values, counts, left)
 }
 
 func setBits(words *[1024]uint64, values []uint64, m marks) {
@@ -112,17 +97,23 @@ func ascending(values []uint64) int {
 	return done + ascendingGo(values[done:])
 }
 
-//go:noescape
-func countBMI(p *Page, v uint64) uint32
-
 // countBlockAVX512 answers a multiple of eight values, and returns a bit for each
-// that it declines. It prefetches the n headers from pages[ahead] on.
+// that it declines: crowded buckets, tabled counts, and reads near the end of the
+// page. It prefetches the n headers from pages[ahead] on.
 //
 //go:noescape
 func countBlockAVX512(pages **Page, values *uint64, counts *uint32, n, ahead int) uint64
 
+// probe chooses the kernel itself, so that Probe.Count is inlined: every
+// instruction saved lets the processor overlap more of successive calls.
+//
 //go:noescape
-func findBMI(index *byte, n int, values []uint64, pages *uint32) int
+func probe(p *Probe, v uint64) uint32
+
+var _ = probeGo // probe jumps to it
+
+//go:noescape
+func locateBMI(p *Probe, values []uint64, counts []uint32, left *leftovers) int
 
 //go:noescape
 func packLowsBMI(packed *[PageSize + 8]byte, entries []uint64, width, low uint)

@@ -2,7 +2,7 @@
 
 package sorted
 
-func countSparse(p *Page, v uint64) uint32 { return countSparseGo(p, v) }
+func probe(p *Probe, v uint64) uint32 { return probeGo(p, v) }
 
 func countBatch(pages []*Page, values []uint64, counts []uint32) { countBatchGo(pages, values, counts) }
 
@@ -10,7 +10,9 @@ func packLows(packed *[PageSize + 8]byte, entries []uint64, width, low uint) {
 	packLowsGo(packed, entries, width, low)
 }
 
-func findEasy(Index, int, []uint64, []uint32) int { return 0 }
+func locate(p *Probe, values []uint64, counts []uint32, left *leftovers) int {
+	return locateGo(p, values, counts, left)
+}
 
 func setBits(words *[1024]uint64, values []uint64, m marks) { setBitsGo(words, values, m) }
 

@@ -58,16 +58,255 @@ found:                                          \
 	JEQ     decline                         \
 	TZCNTQ  DX, R10
 
+// SEGMENT makes the value in AX what Probe R15 stores of it, and leaves its
+// segment in R14. It overwrites BX, CX and DX. MANY is the rest of it.
+#define SEGMENT \
+	MOVQ  Probe_universe(R15), DX \
+	TESTQ DX, DX                  \
+	JEQ   stored                  \
+	MULXQ AX, DX, AX              \
+stored:                               \
+	MOVQ  Probe_only(R15), R14    \
+	TESTQ R14, R14                \
+	JEQ   many                    \
+segment:
+
+#define MANY \
+many:                                         \
+	MOVQ    AX, BX                        \
+	SUBQ    Probe_low(R15), BX            \
+	CMOVQCS R14, BX                       \
+	MOVQ    Probe_shift(R15), CX          \
+	SHRXQ   CX, BX, BX                    \
+	MOVQ    (Probe_guesses+8)(R15), CX    \
+	DECQ    CX                            \
+	CMPQ    BX, CX                        \
+	CMOVQHI CX, BX                        \
+	MOVQ    Probe_guesses(R15), CX        \
+	MOVL    (CX)(BX*4), BX                \
+	MOVQ    Probe_lasts(R15), R14         \
+	MOVQ    Probe_step(R15), CX           \
+halve:                                        \
+	LEAQ    (BX)(CX*1), DX                \
+	CMPQ    AX, -8(R14)(DX*8)             \
+	CMOVQHI DX, BX                        \
+	SHRL    $1, CX                        \
+	JNE     halve                         \
+	MOVQ    Probe_segments(R15), R14      \
+	MOVQ    (R14)(BX*8), R14              \
+	JMP     segment
+
+DATA perCell<>+0(SB)/8, $(0x4000000000000000/(const_bitmapBits/4)+1) // 2^64 / bitmapBits, rounded up
+GLOBL perCell<>(SB), RODATA|NOPTR, $8
+
+// CELL is Segment.byteOf for the value in AX and segment R14. It leaves the page
+// in CX and the value's bit, counted from the end of the header, in DX. It
+// overwrites BX.
+#define CELL(unknown) \
+	MOVQ    Segment_reach(R14), CX       \
+	MOVQ    AX, DX                       \
+	SUBQ    Segment_origin(R14), DX      \
+	CMPQ    DX, CX                       \
+	JCC     unknown                      \
+	MULXQ   perCell<>(SB), CX, BX        \
+	IMUL3Q  $const_bitmapBits, BX, CX    \
+	SUBL    CX, DX                       \
+	MOVQ    Segment_cells(R14), CX       \
+	LEAQ    (CX)(BX*8), BX               \
+	MOVL    cell_head(BX), CX            \
+	MOVL    cell_tail(BX), BX            \
+	ADDL    $(const_cellCarry-1), CX     \
+	SUBL    DX, CX                       \
+	ADDL    DX, BX                       \
+	TESTW   BX, BX                       \
+	CMOVLMI BX, CX                       \
+	TESTW   CX, CX                       \
+	JPL     unknown                      \
+	SHRL    $16, CX                      \
+	SHLL    $12, CX                      \
+	ADDQ    (Segment_span+Span_Base)(R14), CX
+
+#define FINDER(field) (Segment_finder+field)(R14)
+
+// PAGE is Segment.pageOf for the value in AX and segment R14. It leaves the page
+// in SI, its number in BX and the first values in DI. It overwrites CX and DX.
+#define PAGE(unready) \
+	CMPL    Segment_open(R14), $0               \
+	JEQ     unready                             \
+	XORL    BX, BX                              \
+	MOVQ    AX, DX                              \
+	SUBQ    FINDER(finder_low), DX              \
+	CMOVQCS BX, DX                              \
+	MULXQ   FINDER(finder_scale), DX, BX        \
+	MOVQ    FINDER(finder_pages), DX            \
+	DECL    DX                                  \
+	CMPQ    BX, DX                              \
+	CMOVQHI DX, BX                              \
+	MOVQ    FINDER(finder_slots), DI            \
+	MOVWLZX 2(DI)(BX*2), CX                     \
+	MOVWLZX (DI)(BX*2), SI                      \
+	MOVQ    FINDER(finder_firsts), DI           \
+	CMPL    CX, DX                              \
+	CMOVLHI DX, CX                              \
+	CMPL    SI, CX                              \
+	CMOVLHI CX, SI                              \
+narrow:                                             \
+	LEAL    const_indexPadding(SI), BX          \
+	CMPL    CX, BX                              \
+	JLS     pick                                \
+	LEAL    1(SI)(CX*1), BX                     \
+	SHRL    $1, BX                              \
+	LEAL    -1(BX), DX                          \
+	CMPQ    AX, (DI)(BX*8)                      \
+	CMOVLCC BX, SI                              \
+	CMOVLCS DX, CX                              \
+	JMP     narrow                              \
+pick:                                               \
+	CMPQ    AX, 8(DI)(SI*8)                     \
+	SBBL    $0, BX                              \
+	CMPQ    AX, 16(DI)(SI*8)                    \
+	SBBL    $0, BX                              \
+	CMPL    BX, CX                              \
+	CMOVLHI CX, BX                              \
+	MOVL    BX, CX                              \
+	SHRL    $5, CX                              \
+	MOVQ    (Segment_span+Span_Ready)(R14), DX  \
+	MOVL    (DX)(CX*4), DX                      \
+	BTL     BX, DX                              \
+	JCC     unready                             \
+	MOVL    BX, SI                              \
+	SHLL    $12, SI                             \
+	ADDQ    (Segment_span+Span_Base)(R14), SI
+
+// The first pass fetches the bits, and keeps their addresses, in bits, for the second.
+//
+// func locateBMI(p *Probe, values []uint64, counts []uint32, left *leftovers) int
+TEXT ·locateBMI(SB), 0, $2048-72
+	MOVQ p+0(FP), R15
+	MOVQ values_base+8(FP), R8
+	MOVQ values_len+16(FP), R9
+	MOVQ left+56(FP), R10
+	LEAQ ·noPage(SB), R13
+	XORL R11, R11                 // values done
+	XORL R12, R12                 // and left over
+
+value:
+	MOVQ       (R8)(R11*8), AX
+	SEGMENT
+	CELL(search)
+	LEAQ       (DX)(CX*8), AX
+	SHRL       $3, DX
+	PREFETCHT0 const_headerSize(CX)(DX*1)
+
+next:
+	MOVQ AX, (SP)(R11*8)
+	INCQ R11
+	CMPQ R11, R9
+	JLT  value
+	MOVQ R12, ret+64(FP)
+	CMPQ R12, R9
+	JEQ  done
+	MOVQ counts_base+32(FP), DI
+	XORL R11, R11
+
+bit:
+	MOVQ  (SP)(R11*8), AX
+	MOVQ  AX, BX
+	SHRQ  $5, BX
+	SHRXL AX, const_headerSize(BX*4), AX
+	ANDL  $1, AX
+	MOVL  AX, (DI)(R11*4)
+	INCQ  R11
+	CMPQ  R11, R9
+	JLT   bit
+
+done:
+	RET
+
+	MANY
+
+search:
+	PAGE(unready)
+
+leave:
+	MOVQ SI, leftovers_pages(R10)(R12*8)
+	MOVQ AX, leftovers_stored(R10)(R12*8)
+	MOVB R11, leftovers_at(R10)(R12*1)
+	INCQ R12
+	LEAQ (R13*8), AX
+	JMP  next
+
+unready:
+	MOVQ R13, SI
+	JMP  leave
+
 // All the low parts that a word holds are compared at once. With x the word xor
 // the wanted part in every lane, a lane matches if its top bit is clear in both
 // x and (x &^ tops) + (tops - ones).
 
-// func countBMI(p *Page, v uint64) uint32
-TEXT ·countBMI(SB), NOSPLIT, $0-20
-	MOVQ       p+0(FP), SI
-	MOVQ       v+8(FP), AX
+// func probe(p *Probe, v uint64) uint32
+TEXT ·probe(SB), NOSPLIT, $0-20
+	CMPB  ·hasBMI(SB), $0
+	JEQ   decline
+	MOVQ  p+0(FP), R15
+	MOVQ  v+8(FP), AX
+	SEGMENT
+	CELL(search)
+	MOVL  DX, BX
+	SHRL  $5, BX
+	SHRXL DX, const_headerSize(CX)(BX*4), AX
+	ANDL  $1, AX
+
+resolved:
+	MOVQ (Segment_span+Span_End)(R14), BX
+	CMPB (BX), $0
+	JEQ  unready
+	MOVL AX, ret+16(FP)
+	RET
+
+	MANY
+
+search:
+	PAGE(unready)
 	PREFETCHT0 64(SI)
+
+	// Fetch the highs and lows beside the header, where even values would put them.
+	MOVWLZX    Segment_usual+2(R14), R9
+	TESTL      R9, R9
+	JEQ        header
+	MOVQ       AX, R10
+	MOVQ       AX, DX
+	MOVQ       8(DI)(BX*8), CX
+	MOVQ       (DI)(BX*8), BX
+	SUBQ       BX, DX
+	SUBQ       BX, CX
+	CMPQ       DX, CX
+	JCC        header
+	DIVQ       CX
+	SHRQ       $48, AX                        // how far into the page, in 65,536ths
+	MOVWLZX    Segment_usual(R14), R8
+	MOVL       R9, BX
+	SUBL       R8, BX
+	MOVL       $const_PageSize, CX
+	SUBL       R9, CX
+	IMULL      AX, BX
+	IMULL      AX, CX
+	SHRL       $16, BX
+	SHRL       $16, CX
+	ADDL       R8, BX
+	ADDL       R9, CX
+	PREFETCHT0 -32(SI)(BX*1)
+	PREFETCHT0 24(SI)(BX*1)
+	PREFETCHT0 -56(SI)(CX*1)
+	PREFETCHT0 (SI)(CX*1)
+	PREFETCHT0 56(SI)(CX*1)
+	MOVQ       R10, AX
+
+header:
 	MOVBLZX    const_atTag(SI), CX
+	LEAL       1(CX), DX
+	TESTL      $3, DX
+	JNE        decline                        // not sparse
 	SHRL       $2, CX                         // width
 	SUBQ       (SI), AX                       // offset
 	JCS        absent
@@ -153,18 +392,17 @@ scale:
 	CMPB    const_atRepeats(SI), $const_tabledRepeats
 	JNE     resolved
 	CMPL    R10, $1
-	JEQ     decline
-
-resolved:
-	MOVL AX, ret+16(FP)
-	RET
-
-absent:
-	MOVL $0, ret+16(FP)
-	RET
+	JNE     resolved
 
 decline:
-	MOVL $-1, ret+16(FP)
+	JMP ·probeGo(SB)
+
+absent:
+	XORL AX, AX
+	JMP  resolved
+
+unready:
+	MOVL $const_Unready, ret+16(FP)
 	RET
 
 // What the passes of countBlockAVX512 hand on: a word for each value, number R14.
@@ -443,50 +681,3 @@ decline:
 	JEQ  nextHighs
 	MOVQ $-1, SIZE
 	JMP  nextHighs
-
-// func findBMI(index *byte, n int, values []uint64, pages *uint32) int
-TEXT ·findBMI(SB), NOSPLIT, $0-56
-	MOVQ index+0(FP), SI
-	MOVQ n+8(FP), R8
-	MOVQ values_base+16(FP), R9
-	MOVQ values_len+24(FP), R10
-	MOVQ pages+40(FP), DI
-	MOVQ (SI), DX                               // scale
-	ADDQ $const_indexHeaderSize, SI             // first values
-	LEAQ (8*const_indexPadding)(SI)(R8*8), R11  // slots
-	DECQ R8                                     // the last page
-	MOVQ (SI), R12
-	XORL CX, CX
-
-value:
-	MOVQ    (R9)(CX*8), AX
-	MOVQ    AX, BX
-	XORL    R13, R13
-	SUBQ    R12, BX
-	CMOVQCS R13, BX
-	MULXQ   BX, R13, BX
-	CMPQ    BX, R8
-	CMOVQHI R8, BX
-	MOVWLZX 2(R11)(BX*2), R13
-	MOVWLZX (R11)(BX*2), BX
-	LEAL    2(BX), R14
-	CMPL    R13, R14
-	JHI     done
-	CMPL    BX, R13
-	JHI     done
-	CMPL    R13, R8
-	JHI     done
-	CMPQ    AX, 8(SI)(BX*8)
-	SBBL    $0, R14
-	CMPQ    AX, 16(SI)(BX*8)
-	SBBL    $0, R14
-	CMPL    R14, R13
-	CMOVLHI R13, R14
-	MOVL    R14, (DI)(CX*4)
-	INCQ    CX
-	CMPQ    CX, R10
-	JLT     value
-
-done:
-	MOVQ CX, ret+48(FP)
-	RET
