@@ -9,6 +9,7 @@ import (
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // bitCommands is the usual Bloom filter on Redis at 1%: seven SETBIT or GETBIT commands a key.
@@ -92,7 +93,7 @@ func BenchmarkCopy(b *testing.B) {
 	}{
 		{"Replace", func() error { return errOf(store.Replace(ctx, "f", local)) }},
 		{"Merge", func() error { return errOf(store.Merge(ctx, "f", local)) }},
-		{"Pull", func() error { return errOf(f.Pull(ctx, to, idText(newID()))) }},
+		{"Pull", func() error { return errOf(f.Pull(ctx, to, idText(record.NewID()))) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.SetBytes(must(f.Stats(ctx)).Bytes)

@@ -50,7 +50,7 @@ func segmentsIn(layers ...record.Layer) segments {
 // change takes the lease, has build work on a draft, and publishes that. Given
 // a stamp, it stops with errStale as soon as the filter has another.
 func (p *place) change(ctx context.Context, stamp string, build func(context.Context, *change) error) (*view, error) {
-	c := &change{place: p, token: idText(newID()), segments: segments{}}
+	c := &change{place: p, token: idText(record.NewID()), segments: segments{}}
 	// What a dead client left may be the very memory that is needed now.
 	if err := p.sweep(ctx, "", nil); err != nil {
 		return nil, err

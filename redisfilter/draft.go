@@ -25,7 +25,7 @@ func (c *change) startOver(ctx context.Context, settings record.Settings) error 
 	case c.old != nil:
 		id = c.old.record.ID
 	case errors.Is(err, redis.Nil):
-		id = newID()
+		id = record.NewID()
 	case err != nil:
 		return err
 	}
@@ -44,7 +44,7 @@ func (c *change) addLayer(ctx context.Context, plan bloom.Layer) (*layer, error)
 	r := record.Layer{Bloom: plan}
 	var fields []any
 	for range plan.Segments {
-		id := newID()
+		id := record.NewID()
 		r.Segments = append(r.Segments, record.Segment{File: id, Pages: plan.Pages})
 		c.segments[idText(id)], fields = plan.Pages, append(fields, idText(id), plan.Pages)
 	}

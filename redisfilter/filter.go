@@ -32,7 +32,7 @@ func newFilter(v *view, region string) *Filter {
 func (f *Filter) Name() string { return f.place.name }
 
 // Config returns the filter's settings as this handle last saw them.
-func (f *Filter) Config() filterstore.Config { return f.view.Load().config() }
+func (f *Filter) Config() filterstore.Config { return configOf(f.view.Load().record.Settings) }
 
 // InRegion returns a handle on the same phone filter that reads another country's national numbers.
 func (f *Filter) InRegion(region string) (*Filter, error) {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"math"
-	"math/rand/v2"
 	"net/url"
 	"sort"
 	"strconv"
@@ -58,8 +57,6 @@ func (s *Store) place(name string) *place {
 
 // headKeys are the KEYS of the scripts that change a filter's settings.
 func (p *place) headKeys() []string { return []string{p.settings, p.inventory, p.lease} }
-
-func newID() uint64 { return rand.Uint64() | 1 }
 
 func idText(id uint64) string { return strconv.FormatUint(id, 36) }
 

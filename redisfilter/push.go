@@ -27,7 +27,7 @@ import (
 // filterstore.ErrConfigMismatch. The local filter stays in use, and may be read-only.
 func (s *Store) Replace(ctx context.Context, name string, from *filterstore.Filter) (*Filter, error) {
 	return s.push(ctx, name, from, func(ctx context.Context, c *change) error {
-		if has := from.Config().Keys; c.old != nil && c.old.config().Keys != has {
+		if has := from.Config().Keys; c.old != nil && c.old.record.Keys != string(has) {
 			return fmt.Errorf("%w: its Keys are %s, not %s", filterstore.ErrConfigMismatch, c.old.record.Keys, has)
 		}
 		if err := c.copyIn(ctx, from); err != nil || c.draft.expires == 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -57,7 +55,7 @@ func New(client redis.UniversalClient, opts *Options) (*Store, error) {
 	}
 	s.opts.ReplicaTimeout = max(cmp.Or(s.opts.ReplicaTimeout, time.Second), time.Millisecond)
 	s.opts.LockTimeout = cmp.Or(s.opts.LockTimeout, time.Minute)
-	s.callers.New = func() any { return &caller{id: idText(newID())} }
+	s.callers.New = func() any { return &caller{id: idText(record.NewID())} }
 	switch c := client.(type) {
 	case *redis.ClusterClient:
 		if o := c.Options(); o.ReadOnly || o.RouteByLatency || o.RouteRandomly {
@@ -187,38 +185,4 @@ func (s *Store) DeleteFilter(ctx context.Context, name string) error {
 		return p.wrap(err)
 	}
 	return p.wrap(cmp.Or(p.sweep(ctx, "", segmentsOf(v)), missing, s.replicate(ctx, p.settings)))
-}
-
-// Resolve is [filterstore.Config.Resolve] for Redis, where the kind is always Bloom.
-func Resolve(cfg filterstore.Config) (filterstore.Config, error) {
-	cfg.Kind = cmp.Or(cfg.Kind, filterstore.Bloom)
-	cfg, err := cfg.Resolve()
-	if err != nil {
-		return cfg, err
-	}
-	return cfg, checkSupported(record.Settings{Kind: string(cfg.Kind), TTL: cfg.TTL})
-}
-
-func settingsOf(cfg filterstore.Config) (record.Settings, error) {
-	cfg, err := Resolve(cfg)
-	if err != nil {
-		return record.Settings{}, err
-	}
-	keyType, err := keys.New(string(cfg.Keys))
-	if err != nil {
-		return record.Settings{}, err
-	}
-	return record.Settings{
-		Kind: record.Bloom, Keys: keyType.Spec(), KeyRule: keyType.Rule(), Capacity: cfg.Capacity, FPRate: cfg.FPRate, Fixed: cfg.Fixed,
-	}, nil
-}
-
-func checkSupported(s record.Settings) error {
-	switch {
-	case s.Kind != record.Bloom:
-		return fmt.Errorf("%w: Redis holds only Bloom filters, and this one is %s", errors.ErrUnsupported, s.Kind)
-	case s.TTL != 0:
-		return fmt.Errorf("%w: keys in a Redis filter have no TTL; only the whole filter can expire", errors.ErrUnsupported)
-	}
-	return nil
 }

@@ -82,11 +82,6 @@ func (v *view) restoreKeyType() (err error) {
 	return nil
 }
 
-func (v *view) config() filterstore.Config {
-	r := v.record
-	return filterstore.Config{Capacity: r.Capacity, FPRate: r.FPRate, Kind: filterstore.Bloom, Keys: filterstore.KeyType(r.Keys), Fixed: r.Fixed}
-}
-
 func (v *view) newest() *layer { return &v.layers[len(v.layers)-1] }
 
 // exec runs a pipeline, and gives errStale unless v was current at some moment

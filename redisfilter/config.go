@@ -1,0 +1,36 @@
+package redisfilter
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Resolve is [filterstore.Config.Resolve] for Redis, where the kind is always Bloom. It sends nothing.
+func Resolve(cfg filterstore.Config) (filterstore.Config, error) {
+	settings, err := settingsOf(cfg)
+	return configOf(settings), err
+}
+
+func settingsOf(cfg filterstore.Config) (record.Settings, error) {
+	cfg.Kind = cmp.Or(cfg.Kind, filterstore.Bloom)
+	settings, err := record.Config[filterstore.Kind, filterstore.KeyType](cfg).Settings()
+	return settings, cmp.Or(err, checkSupported(settings))
+}
+
+func configOf(s record.Settings) filterstore.Config {
+	return filterstore.Config(record.ConfigOf[filterstore.Kind, filterstore.KeyType](s))
+}
+
+func checkSupported(s record.Settings) error {
+	switch {
+	case s.Kind != record.Bloom:
+		return fmt.Errorf("%w: Redis holds only Bloom filters, and this one is %s", errors.ErrUnsupported, s.Kind)
+	case s.TTL != 0:
+		return fmt.Errorf("%w: keys in a Redis filter have no TTL; only the whole filter can expire", errors.ErrUnsupported)
+	}
+	return nil
+}
