@@ -3,6 +3,7 @@ package filterstore
 import (
 	"fmt"
 	"math"
+	"runtime/debug"
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -14,18 +15,9 @@ import (
 
 // change is the path of single adds and removals.
 func (f *filter) change(value uint64, by int32) error {
-	if f.mu.TryEnter() {
-		if !f.counted && f.hasCredit(1) {
-			err := f.appendOne(value, by)
-			f.mu.Leave()
-			return err
-		}
-		f.mu.Leave()
+	if f.tryChange(value, by) {
+		return nil
 	}
-	return f.changeSlowly(value, by)
-}
-
-func (f *filter) changeSlowly(value uint64, by int32) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err := f.room(1, by); err != nil {
@@ -35,27 +27,40 @@ func (f *filter) changeSlowly(value uint64, by int32) error {
 		_, err := f.appendNeeded(make([]bool, 0, 1), []uint64{value}, by)
 		return err
 	}
-	return f.appendOne(value, by)
+	if f.eager == 0 {
+		return f.appendLazily([]uint64{value}, by)
+	}
+	f.eager--
+	return f.appendAll([]uint64{value}, by)
 }
 
-// appendOne leaves the table for later, when the cache misses of many changes
-// can overlap, unless lookups have been waiting for it.
-func (f *filter) appendOne(value uint64, by int32) (err error) {
-	if f.eager > 0 {
-		f.eager--
-		return f.appendAll([]uint64{value}, by)
+// tryChange only journals a change, when nothing stands in the way. It leaves
+// the table for later, when the cache misses of many changes can overlap.
+func (f *filter) tryChange(value uint64, by int32) (done bool) {
+	if !f.mu.TryEnter() {
+		return false
+	}
+	old := debug.SetPanicOnFault(true) // osfs.Guard, written out to save two calls
+	defer func() {
+		debug.SetPanicOnFault(old)
+		if f.mu.Leave(); !done {
+			osfs.IsFault(recover()) // it comes up again in change
+		}
+	}()
+	if f.counted || f.eager > 0 || !f.hasCredit(1) || f.epochSpan > 0 && f.epochEnded() {
+		return false
 	}
 	p := f.active
+	words := []uint64{runHeader(1, by), value}
 	if p.index.addsOnly {
-		err = p.journal.Append(value)
-	} else {
-		err = p.journal.Append(runHeader(1, by), value)
+		words = words[1:]
 	}
-	if err == nil {
-		f.credit, p.net = f.credit-1, p.net+int64(by)
-		f.fallBehind()
+	if !p.journal.TryAppend(words...) {
+		return false
 	}
-	return err
+	f.journaled(1, by)
+	f.fallBehind()
+	return true
 }
 
 func (f *filter) changeIfNeeded(value uint64, by int32) (changed bool, err error) {
@@ -105,10 +110,31 @@ func (f *filter) withRoom(values []uint64, by int32, write func(values []uint64)
 
 // appendAll journals values and then shows them to lookups.
 func (f *filter) appendAll(values []uint64, by int32) error {
-	err := f.indexLag()
-	p := f.active
-	switch {
-	case err != nil:
+	if !f.watched.Load() {
+		return f.appendLazily(values, by)
+	}
+	if err := f.indexLag(); err != nil {
+		return err
+	}
+	err := f.journalAll(values, by)
+	if p := f.active; err == nil {
+		p.index.Change(values, by)
+		p.indexed = p.journal.End()
+	}
+	return err
+}
+
+// appendLazily journals values, and leaves the table to the next lookup.
+func (f *filter) appendLazily(values []uint64, by int32) error {
+	err := f.journalAll(values, by)
+	if err == nil {
+		f.fallBehind()
+	}
+	return err
+}
+
+func (f *filter) journalAll(values []uint64, by int32) (err error) {
+	switch p := f.active; {
 	case p.index.addsOnly:
 		err = p.journal.Append(values...)
 	case len(values) == 1:
@@ -119,17 +145,15 @@ func (f *filter) appendAll(values []uint64, by int32) error {
 		err = p.journal.Append(w.rest...)
 		workspaces.Put(w)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		f.journaled(len(values), by)
 	}
-	f.credit, p.net = f.credit-len(values), p.net+int64(len(values))*int64(by)
-	if !f.watched.Load() {
-		f.fallBehind()
-		return nil
-	}
-	p.index.Change(values, by)
-	p.indexed = p.journal.End()
-	return nil
+	return err
+}
+
+func (f *filter) journaled(values int, by int32) {
+	f.credit -= values
+	f.active.net += int64(values) * int64(by)
 }
 
 // appendNeeded looks values up, and writes only the changes that have an

@@ -96,6 +96,9 @@ func (b *budget) building(ctx context.Context, size int, f func(memory []byte) e
 		return err
 	}
 	defer m.Close()
+	if size < 2<<20 { // too small for a huge page
+		m.WillWrite(0, size)
+	}
 	return f(m.Data)
 }
 

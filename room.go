@@ -49,16 +49,17 @@ func (f *filter) writable() error {
 	return f.store.writable()
 }
 
-func (f *filter) hasCredit(n int) bool {
-	return f.credit >= n && f.store.stopped.Load() == nil && (f.epochSpan == 0 || f.active.epoch == f.epoch())
-}
+func (f *filter) hasCredit(n int) bool { return f.credit >= n && f.store.stopped.Load() == nil }
+
+// epochEnded reports whether the active journal is too old for new adds.
+func (f *filter) epochEnded() bool { return f.active.epoch != f.epoch() }
 
 // room makes sure that the active journal and its table take n more changes.
 // It may let go of f.mu meanwhile.
 func (f *filter) room(n int, by int32) error {
 	// A removal that was matched in the old contents could take a stranger's prefix in the new.
 	held := func() bool { return f.replacing && by == remove && f.kind == Counting }
-	if f.hasCredit(n) && !held() {
+	if f.hasCredit(n) && !f.epochEnded() && !held() {
 		return nil
 	}
 	// The epoch is read once: starting a journal may take longer than a short one lasts.

@@ -11,7 +11,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -317,35 +316,41 @@ func (j *File) Grow(n int) error {
 }
 
 // Append adds words, for which there is room, all or none.
-func (j *File) Append(words ...uint64) (err error) {
-	// This is osfs.Guard, written out to save a closure and a call on each add.
-	old, done := debug.SetPanicOnFault(true), false
-	defer func() {
-		if debug.SetPanicOnFault(old); !done && osfs.IsFault(recover()) {
-			err = damage.Faulted(j.path)
-		}
-	}()
-
-	end, at := j.end, j.Len()
-	if len(words) >= directLen {
-		if err := j.write(words); err != nil {
+func (j *File) Append(words ...uint64) error {
+	return j.guard(func() (err error) {
+		if len(words) >= directLen {
+			if err = j.write(words); err == nil {
+				j.moveEnd(j.end.plusAll(words))
+			}
 			return err
 		}
-		end = end.plusAll(words)
-	} else {
-		if at+len(words) > j.ready {
-			if err := j.prepare(at + len(words)); err != nil {
-				return err
-			}
+		if j.TryAppend(words...) {
+			return nil
 		}
-		for i, w := range words {
-			j.words[at+i] = w
-			end = end.plus(w, at+i)
+		if err = j.prepare(j.Len() + len(words)); err == nil && !j.TryAppend(words...) {
+			panic("journal: no room was made for an append")
 		}
+		return err
+	})
+}
+
+// TryAppend is Append, if that takes no system call. It may fault, and has then added nothing.
+func (j *File) TryAppend(words ...uint64) bool {
+	end, at := j.end, j.Len()
+	if at+len(words) > j.ready {
+		return false
 	}
+	for i, w := range words {
+		j.words[at+i] = w
+		end = end.plus(w, at+i)
+	}
+	j.moveEnd(end)
+	return true
+}
+
+func (j *File) moveEnd(end Mark) {
 	release.Store(&j.header[atTail], uint64(end))
-	j.end, done = end, true
-	return nil
+	j.end = end
 }
 
 var zeros [directLen + readyStep]uint64
@@ -358,6 +363,7 @@ func (j *File) prepare(upTo int) error {
 		if err := j.write(zeros[:ready-j.Len()]); err != nil {
 			return err
 		}
+		j.newest().WillWrite(8*(headerWords+j.Len()), 8*(headerWords+ready))
 	}
 	j.ready = ready
 	return nil

@@ -127,6 +127,13 @@ func (m *Mapping) WillNeed(offset, size int) {
 	}
 }
 
+// WillWrite takes the page faults of stores to a range all at once.
+func (m *Mapping) WillWrite(from, to int) {
+	if m.mmap != nil {
+		willWrite(m.Data[from&^(os.Getpagesize()-1) : to])
+	}
+}
+
 // Guard runs f, and reports whether it was cut short by a memory fault, which
 // is how a truncated or unreadable mapped file shows itself.
 func Guard(f func()) (faulted bool) {

@@ -21,3 +21,6 @@ func adviseMemory(b []byte) { _ = unix.Madvise(b, unix.MADV_HUGEPAGE) }
 func (f *File) StartWriting(offset, size int64) {
 	_ = unix.SyncFileRange(int(f.os.Fd()), offset, size, unix.SYNC_FILE_RANGE_WRITE)
 }
+
+// Kernels before 5.14 refuse this, and then fault page by page.
+func willWrite(b []byte) { _ = unix.Madvise(b, unix.MADV_POPULATE_WRITE) }

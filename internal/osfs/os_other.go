@@ -11,5 +11,7 @@ func fallocate(*os.File, int64, int64) error { return errors.ErrUnsupported }
 
 func adviseMemory([]byte) {}
 
+func willWrite([]byte) {}
+
 // StartWriting is a hint that only Linux takes.
 func (f *File) StartWriting(_, _ int64) {}
