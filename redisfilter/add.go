@@ -4,20 +4,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
+	"fmt"
 	"slices"
-	"strconv"
-
-	"github.com/redis/go-redis/v9"
+	"sync/atomic"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/bloom"
 )
 
 // Add puts key in the filter. Once it has returned nil, every lookup on any
-// machine finds the key. It takes one round trip, or two once the filter has
-// grown, and waits while another client grows the filter or merges into it.
+// machine finds the key. It waits while another client grows the filter or
+// merges into it. It takes one round trip. Once the filter has grown, a new key
+// takes two on a fresh handle, and among many keys from before the growth.
 func (f *Filter) Add(ctx context.Context, key []byte) error { return f.AddBatch(ctx, [][]byte{key}) }
 
 // AddBatch is [Filter.Add] for each key, with the round trips of one for every
@@ -41,8 +39,10 @@ func (f *Filter) AddIfNew(ctx context.Context, key []byte) (added bool, err erro
 // keys that this call added, and false says nothing.
 func (f *Filter) AddIfNewBatch(ctx context.Context, dst []bool, keys [][]byte) ([]bool, error) {
 	from := f.place.callers.Get().(*caller)
-	defer f.place.callers.Put(from)
 	outcomes, err := f.add(ctx, keys, from)
+	if err == nil { // or else a command may still be on its way, to overwrite a later one's receipt
+		f.place.callers.Put(from)
+	}
 	dst = slices.Grow(dst[:0], len(keys))
 	for _, outcome := range outcomes {
 		dst = append(dst, outcome == added)
@@ -50,20 +50,7 @@ func (f *Filter) AddIfNewBatch(ctx context.Context, dst []bool, keys [][]byte) (
 	return dst, err
 }
 
-// A caller has one call under way at a time. Redis keeps its latest replies as
-// receipts, so their number depends on the callers and not on the calls.
-type caller struct {
-	id    string
-	calls uint64
-}
-
-// The outcomes of adding a value, as add.lua gives them.
-const (
-	present = 'P'
-	added   = 'A'
-	full    = 'F' // refused: the filter must grow
-	fenced  = 'W' // refused: wait for the next version of the settings
-)
+var errUnsure = fmt.Errorf("%w: a merge overtook the call, so it is not known which keys were new", filterstore.ErrLocked)
 
 // add returns an outcome for each key. With a caller, resent commands do not change them.
 func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, error) {
@@ -74,6 +61,9 @@ func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, 
 		if v.contents != contents {
 			clear(outcomes) // what went into the old contents went with them
 			contents = v.contents
+		}
+		if from != nil && slices.Contains(outcomes, unsure) {
+			return errUnsure
 		}
 		if err := v.insert(ctx, values, outcomes, from); err != nil {
 			return err
@@ -95,121 +85,76 @@ func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, 
 	})
 }
 
-// insert tries to add the values that are neither present nor added yet, and sets their outcomes.
+// insert tries to add the values that are not settled yet, and sets their outcomes.
 func (v *view) insert(ctx context.Context, values []uint64, outcomes []byte, from *caller) error {
 	confirm, err := v.replicasOf(ctx, v.keysOf(values))
 	if err != nil {
 		return err
 	}
-	// The older layers are fenced for good, so what they lack now they will always lack.
-	if older := v.layers[:len(v.layers)-1]; len(older) > 0 {
-		found := make([]bool, len(values))
-		if err := v.find(ctx, older, values, found); err != nil {
-			return err
-		}
-		for i := range found {
-			if found[i] && outcomes[i] != added {
-				outcomes[i] = present
-			}
-		}
+	if len(v.layers) == 1 {
+		err = v.run(ctx, v.client.Pipeline(), v.scriptCalls(values, outcomes, from), outcomes)
+	} else {
+		err = v.insertGrown(ctx, values, outcomes, from)
 	}
-	err = v.run(ctx, v.scriptCalls(values, outcomes, from), outcomes)
 	if err == nil || errors.Is(err, errStale) {
 		return cmp.Or(confirm(), err)
 	}
 	return err
 }
 
-//go:embed add.lua
-var addSource string
-
-var addScript = redis.NewScript(addSource)
-
-// scriptLines is the most lines in one call of the script, during which Redis serves nobody else.
-const scriptLines = 512
-
-// scriptCall is one call of add.lua.
-type scriptCall struct {
-	shard   *shard
-	number  int // among the calls to its shard
-	indexes []int
-	keys    []string
-	args    []any
-	reply   *redis.Cmd
-}
-
-func (v *view) scriptCalls(values []uint64, outcomes []byte, from *caller) (calls []*scriptCall) {
-	l := v.newest()
-	latest := map[int]*scriptCall{}
+// insertGrown also asks the older layers, which may be on other nodes. They are
+// fenced for good, so their answer is the same before and after the script's.
+func (v *view) insertGrown(ctx context.Context, values []uint64, outcomes []byte, from *caller) (err error) {
+	var (
+		open    []uint64
+		indexes []int
+	)
 	for i, value := range values {
-		if outcomes[i] == present || outcomes[i] == added {
-			continue
-		}
-		shard, _ := l.locate(value)
-		c := latest[shard]
-		if c == nil || len(c.indexes)*l.Lines >= scriptLines {
-			next := &scriptCall{shard: &l.shards[shard]}
-			if c != nil {
-				next.number = c.number + 1
-			}
-			c, latest[shard], calls = next, next, append(calls, next)
-		}
-		c.indexes = append(c.indexes, i)
-	}
-	var number uint64
-	if from != nil {
-		from.calls++
-		number = from.calls
-	}
-	for _, c := range calls {
-		if c.keys = []string{c.shard.key}; from != nil {
-			c.keys = append(c.keys, c.shard.key+":receipt:"+from.id+":"+strconv.Itoa(c.number))
-		}
-		lines := len(c.indexes) * l.Lines
-		bits := make([]byte, 0, 8*lines)
-		c.args = append(make([]any, 0, 7+2*lines), c.shard.size, c.shard.limit, v.version, l.Lines, v.record.Fixed, number, bits[:8*lines])
-		for _, i := range c.indexes {
-			_, page := l.locate(values[i])
-			for n := range l.Lines {
-				offset, pattern := l.Line(values[i], n)
-				c.args = append(c.args, page+offset, page+offset+bloom.LineSize-1)
-				for word := range len(bloom.Line{}) {
-					bits = append(bits, byte(pattern.Bit(word)))
-				}
-			}
+		if !settled(outcomes[i]) {
+			open, indexes = append(open, value), append(indexes, i)
 		}
 	}
-	return calls
+	pipe, found := v.client.Pipeline(), make([]bool, len(open))
+	answer := ask(ctx, pipe, v.layers[:len(v.layers)-1], open)
+	together := !v.record.Fixed && v.credit.covers(len(open))
+	if together {
+		err = v.run(ctx, pipe, v.scriptCalls(values, outcomes, from), outcomes)
+	} else {
+		err = v.exec(ctx, pipe)
+	}
+	olderErr, old := answer(found), 0
+	for n, i := range indexes {
+		switch {
+		case olderErr == nil && found[n]:
+			outcomes[i], old = present, old+1
+		case olderErr != nil && outcomes[i] == added:
+			outcomes[i] = unsure
+		}
+	}
+	if err = cmp.Or(err, olderErr); err != nil {
+		return err
+	}
+	if v.credit.count(len(open)-old, old, together); together {
+		return nil
+	}
+	return v.run(ctx, pipe, v.scriptCalls(values, outcomes, from), outcomes)
 }
 
-// run makes the calls, and notes the outcomes of all that were answered, even if it fails.
-func (v *view) run(ctx context.Context, calls []*scriptCall, outcomes []byte) (err error) {
-	for send := addScript.EvalSha; len(calls) > 0; send = addScript.Eval {
-		pipe := v.client.Pipeline()
-		for _, c := range calls {
-			c.reply = send(ctx, pipe, c.keys, c.args...)
-		}
-		if execErr := v.exec(ctx, pipe); !isNoScript(execErr) {
-			err = cmp.Or(err, execErr)
-		}
-		calls = slices.DeleteFunc(calls, func(c *scriptCall) bool {
-			reply, replyErr := c.reply.Text()
-			switch {
-			case isNoScript(replyErr):
-				return false
-			case replyErr != nil:
-				err = cmp.Or(err, replyErr)
-			case len(reply) != len(c.indexes):
-				err = cmp.Or(err, errLost(c.shard.key))
-			default:
-				for n, i := range c.indexes {
-					outcomes[i] = reply[n]
-				}
-			}
-			return true
-		})
-	}
-	return err
-}
+// credit is how many keys a handle may write without waiting to hear from the
+// older layers. That saves a round trip, but a key that they have then takes
+// room twice. New keys earn it, and old ones use it up. A lost update does no harm.
+type credit struct{ keys atomic.Int64 }
 
-func isNoScript(err error) bool { return err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") }
+// newPerOld keeps the room that is wasted to this part of the new keys', and one lot.
+const newPerOld = 16
+
+func (c *credit) covers(keys int) bool { return keys > 0 && int64(keys) <= c.keys.Load() }
+
+func (c *credit) count(fresh, old int, written bool) {
+	keys := c.keys.Load() + int64(fresh)
+	cost := newPerOld * int64(old)
+	if !written {
+		cost = min(cost, max(keys, 0)) // nothing was wasted, so nothing is owed
+	}
+	c.keys.Store(min(keys-cost, 2*lotSize))
+}

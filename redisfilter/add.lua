@@ -1,4 +1,4 @@
--- Adds values to one shard, in order, and returns an outcome (see add.go) for
+-- Adds values to one shard, in order, and returns an outcome (see script.go) for
 -- each, or nothing if the shard is gone.
 --
 -- KEYS: the shard; optionally a receipt, which keeps the reply for a resent call.
@@ -9,17 +9,14 @@
 local shard, receipt, bits = KEYS[1], KEYS[2], ARGV[7]
 local call, unpack, pack, byte = redis.call, struct.unpack, struct.pack, string.byte
 
-if receipt then
-  local kept = call('get', receipt)
-  if kept then
-    local number, reply = string.match(kept, '^(%d+) (.*)')
-    -- Nobody waits any more for a call that is older than the receipt.
-    if tonumber(number) >= tonumber(ARGV[6]) then return reply end
-  end
+-- A resent call changes nothing, so only a call that changes nothing needs this.
+local function earlierReply()
+  local kept = receipt and call('get', receipt)
+  return kept and string.match(kept, '^' .. ARGV[6] .. ' (.*)')
 end
 
 local trailer = call('getrange', shard, ARGV[1], '-1')
-if #trailer ~= 9 then return '' end
+if #trailer ~= 9 then return earlierReply() or '' end
 local before, fence = unpack('<I4I4', trailer)
 local used, limit, lines = before, tonumber(ARGV[2]), tonumber(ARGV[4])
 local fenced, byKeys = tonumber(ARGV[3]) < fence, ARGV[5] == '1'
@@ -62,8 +59,7 @@ for value = 1, #bits / 8 / lines do
 end
 
 local reply = table.concat(outcomes)
-if used > before then
-  call('setrange', shard, ARGV[1], pack('<I4', used))
-  if receipt then call('set', receipt, ARGV[6] .. ' ' .. reply, 'ex', '120') end
-end
+if used == before then return earlierReply() or reply end
+call('setrange', shard, ARGV[1], pack('<I4', used))
+if receipt then call('set', receipt, ARGV[6] .. ' ' .. reply, 'ex', '120') end
 return reply

@@ -99,6 +99,71 @@ func TestRoundTrips(t *testing.T) {
 	}
 }
 
+// grown returns a filter of two layers, whose handle writes without waiting for the older.
+func grown(s site, old [][]byte) *Filter {
+	f := s.create("f", filterstore.Config{Capacity: 20_000, FPRate: 1e-9})
+	ok(s, f.AddBatch(ctx, old))
+	must(f.place.change(ctx, "", func(ctx context.Context, c *change) error { return c.grow(ctx, 0) }))
+	ok(s, f.AddBatch(ctx, numbered("first", 100)))
+	return f
+}
+
+func TestRoundTripsAfterGrowth(t *testing.T) {
+	old, trips := numbered("old", 2000), 0
+	f := grown(alone(t), old)
+	f.place.client.AddHook(beforeEach(func([]redis.Cmder) error { trips++; return nil }))
+	ok(t, f.AddBatch(ctx, numbered("batch", 100)))
+	ok(t, f.Add(ctx, []byte("single")))
+	if !must(f.AddIfNew(ctx, []byte("new"))) || must(f.AddIfNew(ctx, old[0])) || trips != 4 {
+		t.Fatalf("four calls took %d round trips, or one was wrong", trips)
+	}
+	// Where every other key is old, few take room again.
+	before := must(f.Stats(ctx)).Count
+	for i, key := range numbered("k", len(old)) {
+		if !must(f.AddIfNew(ctx, key)) || must(f.AddIfNew(ctx, old[i])) {
+			t.Fatalf("wrong at %d", i)
+		}
+	}
+	if more := int(must(f.Stats(ctx)).Count - before); more > len(old)+len(old)/12 {
+		t.Fatalf("%d new keys took the room of %d", len(old), more)
+	}
+}
+
+// afterEach is a hook that runs after each pipeline, and may change its replies.
+type afterEach struct {
+	beforeEach
+	run func(cmds []redis.Cmder)
+}
+
+func (h afterEach) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		defer h.run(cmds)
+		return next(ctx, cmds)
+	}
+}
+
+// TestAddOvertakenByMerge has a whole merge pass between the script on one node and the read of an older layer on another.
+func TestAddOvertakenByMerge(t *testing.T) {
+	s, overtake := alone(t), false
+	f := grown(s, numbered("old", 10))
+	local := localFilter(t, f.Config(), nil, nil)
+	f.place.client.AddHook(afterEach{func([]redis.Cmder) error { return nil }, func(cmds []redis.Cmder) {
+		if read, ok := cmds[0].(*redis.StringCmd); ok && overtake {
+			overtake = false
+			must(s.store().Merge(ctx, "f", local))
+			read.SetVal("")
+		}
+	}})
+	overtake = true
+	added, err := f.AddIfNew(ctx, []byte("a"))
+	if wantError(t, err, filterstore.ErrLocked); added {
+		t.Fatal("the key was called new without the older layer's word")
+	}
+	overtake = true
+	ok(t, f.Add(ctx, []byte("b")))
+	wantAll(t, f, [][]byte{[]byte("a"), []byte("b")})
+}
+
 func TestOutOfMemory(t *testing.T) {
 	s := alone(t, "--maxmemory", "20mb")
 	admin, keys := s.servers[0].Admin, numbered("k", 100)

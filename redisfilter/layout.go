@@ -41,6 +41,8 @@ type place struct {
 	settings  string // a hash: see view
 	inventory string // a hash of every segment that may have shards, and liveField
 	lease     string
+
+	credit credit // of the handle's adds
 }
 
 // liveField holds the filter's ID. It tells lost settings from a free name.

@@ -22,7 +22,12 @@ func only(answers []bool, err error) (bool, error) { return len(answers) == 1 &&
 func (f *Filter) HasBatch(ctx context.Context, dst []bool, keys [][]byte) ([]bool, error) {
 	dst = slices.Grow(dst[:0], len(keys))[:len(keys)]
 	err := f.eachLot(ctx, keys, func(v *view, at int, values []uint64) error {
-		return v.find(ctx, v.layers, values, dst[at:at+len(values)])
+		pipe := v.client.Pipeline()
+		answer := ask(ctx, pipe, v.layers, values)
+		if err := v.exec(ctx, pipe); err != nil {
+			return err
+		}
+		return answer(dst[at : at+len(values)])
 	})
 	if err != nil {
 		return dst[:0], err
@@ -30,23 +35,22 @@ func (f *Filter) HasBatch(ctx context.Context, dst []bool, keys [][]byte) ([]boo
 	return dst, nil
 }
 
-// find sets found[i] to whether any of the layers has values[i].
-func (v *view) find(ctx context.Context, layers []layer, values []uint64, found []bool) error {
-	pipe := v.client.Pipeline()
+// ask queues reads of the layers. Once they have run, answer sets found[i] to
+// whether any has values[i]. A read that failed counts there as a lost shard.
+func ask(ctx context.Context, pipe redis.Pipeliner, layers []layer, values []uint64) (answer func(found []bool) error) {
 	replies := make([][]*redis.StringCmd, len(layers))
 	for i := range layers {
 		replies[i] = layers[i].ask(ctx, pipe, values)
 	}
-	if err := v.exec(ctx, pipe); err != nil {
-		return err
-	}
-	clear(found)
-	for i := range layers {
-		if err := layers[i].answer(replies[i], values, found); err != nil {
-			return err
+	return func(found []bool) error {
+		clear(found)
+		for i := range layers {
+			if err := layers[i].answer(replies[i], values, found); err != nil {
+				return err
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 // commandCost is about how many bytes Redis sends in the time that one command takes.
