@@ -28,18 +28,21 @@ func (e *Error) Error() string { return fmt.Sprintf("%v %q: %s", ErrBadKey, e.Ke
 // Unwrap returns ErrBadKey.
 func (e *Error) Unwrap() error { return ErrBadKey }
 
+// Inside the package a refusal is a reason: a string, empty on success.
+const reasonEncoding = "not valid UTF-8; convert the input to UTF-8"
+
 const maxShownKey = 80
 
 // badKey copies key, so that callers' keys never escape to the heap.
-func badKey(index int, key []byte, reason string) error {
+func badKey(key []byte, reason string) error {
 	if len(key) <= maxShownKey {
-		return &Error{Index: index, Key: string(key), Reason: reason}
+		return &Error{Key: string(key), Reason: reason}
 	}
 	end := maxShownKey
 	for end > maxShownKey-utf8.UTFMax && !utf8.RuneStart(key[end]) {
 		end--
 	}
-	return &Error{Index: index, Key: string(key[:end]) + "...", Reason: reason}
+	return &Error{Key: string(key[:end]) + "...", Reason: reason}
 }
 
 // atIndex places the error of a single key in its batch.

@@ -15,7 +15,8 @@ import (
 
 // ruleVersion names the normal forms and the edition of dialling.txt. Stored
 // filters depend on both, and tests pin them: a change to either takes a new
-// version, with the old one kept for the filters that name it.
+// version, with the old one kept for the filters that name it. A filter stores
+// only its own region's rule, and reads foreign numbers by the table.
 const ruleVersion = 1
 
 const maxHexDigits = 1024
@@ -35,8 +36,8 @@ type Type struct {
 	form      form
 	spec      string
 	hexDigits int
-	home      *plan    // the phone rule that is stored with the filter
-	dialler   *dialler // reads phone numbers: by home, unless InRegion chose another plan
+	home      *plan // the phone rule that is stored with the filter
+	local     *plan // the one that reads numbers: home, unless InRegion chose another
 }
 
 // New returns the type that spec names, in any letter case: "bytes",
@@ -82,7 +83,7 @@ func newType(spec string, planOf func(region string) (*plan, error)) (*Type, err
 		if err != nil {
 			return nil, fmt.Errorf("key type %q: %w", spec, err)
 		}
-		return &Type{form: formPhone, spec: "phone:" + region, home: home, dialler: home.dialler()}, nil
+		return &Type{form: formPhone, spec: "phone:" + region, home: home, local: home}, nil
 	}
 	return nil, fmt.Errorf("unknown key type %q: choose bytes, caseless, hex:N, int or phone:REGION", spec)
 }
@@ -113,7 +114,7 @@ func (t *Type) InRegion(region string) (*Type, error) {
 		p = t.home
 	}
 	other := *t
-	other.dialler = p.dialler()
+	other.local = p
 	return &other, nil
 }
 

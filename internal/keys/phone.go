@@ -7,58 +7,6 @@ import "fmt"
 // their leading zero. Each reading is scored against the numbering plan. The
 // best one is the key; a tie is refused.
 
-// maxDialledDigits leaves room for the longest exit prefix.
-const maxDialledDigits = maxE164Digits + 8
-
-// dialled holds the digits of a number as it was written.
-type dialled struct {
-	// The digits are digits[1:count+1]. digits[0] is the zero that may have been lost.
-	digits [1 + maxDialledDigits]byte
-	count  int
-	plus   bool
-	seen   int // the last position that a decision depended on
-}
-
-func (d *dialled) push(c byte) (ok bool) {
-	if d.count == maxDialledDigits {
-		return false
-	}
-	d.count++
-	d.digits[d.count] = c - '0'
-	return true
-}
-
-// at returns a digit to decide on.
-func (d *dialled) at(i int) int {
-	d.seen = max(d.seen, i)
-	return int(d.digits[i])
-}
-
-// left counts the digits from position i on.
-func (d *dialled) left(i int) int { return d.count + 1 - i }
-
-func (d *dialled) head(i int) int { return 10*d.at(i) + d.at(i+1) }
-
-func (d *dialled) matches(i int, prefix string) bool {
-	if len(prefix) > d.left(i) {
-		return false
-	}
-	for j := range len(prefix) {
-		if prefix[j] != 'x' && d.at(i+j) != int(prefix[j]-'0') {
-			return false
-		}
-	}
-	return true
-}
-
-// appendTo returns n followed by the digits in [from, to).
-func (d *dialled) appendTo(n uint64, from, to int) uint64 {
-	for _, digit := range d.digits[from:to] {
-		n = 10*n + uint64(digit)
-	}
-	return n
-}
-
 // A reading is one way to understand the digits.
 type reading struct {
 	number   uint64
@@ -262,9 +210,14 @@ func (p *plan) number(key []byte) (n uint64, reason string) {
 	if reason := d.scan(key); reason != "" {
 		return 0, reason
 	}
+	w := d.written()
+	if n, ok := p.memo.path(w).recall(); ok {
+		return n, ""
+	}
 	c := p.judge(&d)
 	if !c.won() {
 		return 0, p.explain(&d, c)
 	}
+	p.memo.learn(w, min(d.seen, d.count), c.best.number)
 	return c.best.number, ""
 }

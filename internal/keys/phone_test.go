@@ -123,7 +123,19 @@ func eachSample(p *plan, count int, visit func(key []byte)) {
 	}
 }
 
-func TestShortcutsAgreeWithTheRules(t *testing.T) {
+// byTheRules reads key with neither skim nor memo, and returns 0 if it is bad.
+func byTheRules(p *plan, key []byte) uint64 {
+	var d dialled
+	if d.scan(key) != "" {
+		return 0
+	}
+	if c := p.judge(&d); c.won() {
+		return c.best.number
+	}
+	return 0
+}
+
+func TestMemoAgreesWithTheRules(t *testing.T) {
 	for _, p := range plans() {
 		if p == nil || p.regions == nil {
 			continue
@@ -133,10 +145,10 @@ func TestShortcutsAgreeWithTheRules(t *testing.T) {
 			t.Errorf("%s: a rule of %d bytes", phone.Spec(), size)
 		}
 		eachSample(p, 1000, func(key []byte) {
-			want, reason := p.number(key)
+			want := byTheRules(p, key)
 			got, err := phone.Number(key)
-			if got != want || (err == nil) != (reason == "") {
-				t.Fatalf("%s %s = %d, %v; the rules give %d, %q", phone.Spec(), key, got, err, want, reason)
+			if got != want || (err == nil) != (want != 0) {
+				t.Fatalf("%s %s = %d, %v; the rules give %d", phone.Spec(), key, got, err, want)
 			}
 			checkAllCallsAgree(t, phone, key)
 			if again, _ := phone.Number(strconv.AppendUint([]byte("+"), got, 10)); again != got {
@@ -153,8 +165,7 @@ func TestPhoneKeysArePinned(t *testing.T) {
 		if p != nil {
 			fmt.Fprintln(table, p.line)
 			eachSample(p, 300, func(key []byte) {
-				n, _ := p.number(key)
-				fmt.Fprintln(results, n)
+				fmt.Fprintln(results, byTheRules(p, key))
 			})
 		}
 	}
@@ -178,6 +189,7 @@ func TestStoredRuleOutranksTheTable(t *testing.T) {
 func FuzzPhone(f *testing.F) {
 	f.Add(uint16(86), "＋８６ 138-0013-8000 转 1")
 	f.Add(uint16(86), "0110002000000") // 11000 is a carrier's prefix only at home
+	f.Add(uint16(1), "\u200e+1 (202) 555.0143 Ext. 7")
 	f.Add(uint16(54), "0111523456789")
 	f.Add(uint16(39), `="212345678.0"`)
 	f.Fuzz(func(t *testing.T, code uint16, key string) {
@@ -188,7 +200,8 @@ func FuzzPhone(f *testing.F) {
 		phone := mustNew(t, "phone:"+p.regions[0])
 		checkAllCallsAgree(t, phone, []byte(key))
 		n, err := phone.Number([]byte(key))
-		if want, _ := p.number([]byte(key)); n != want || err != nil && !errors.Is(err, ErrBadKey) {
+		checkSkim(t, []byte(key))
+		if want := byTheRules(p, []byte(key)); n != want || err != nil && !errors.Is(err, ErrBadKey) {
 			t.Fatalf("got %d, %v; the rules give %d", n, err, want)
 		}
 		if err != nil {

@@ -31,8 +31,7 @@ type plan struct {
 	lengths uint32   // a bit for each length in use
 	starts  [10]bool // the digits that a national number may start with
 
-	learnOnce sync.Once
-	learnt    *dialler
+	memo memo // the only part that changes
 }
 
 // shapes has, for the first two digits of a national number, a bit for each length.

@@ -1,58 +1,59 @@
 package keys
 
-import (
-	"encoding/binary"
+import "github.com/filterstore/filterstore/internal/keyhash"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
-)
-
-// Inside the package a refusal is a reason: a string, empty on success. The
-// methods here add the key and its index.
+// The commonest cases are written out in these methods. The fewer instructions
+// a lookup has, the more lookups the processor overlaps while it waits for memory.
 
 // Hash returns the value that Bloom and Counting filters store for key. For a
 // numeric type it is keyhash.SumUint64 of the number.
 func (t *Type) Hash(key []byte) (uint64, error) {
-	h, reason := t.hash(key)
-	if reason != "" {
-		return 0, badKey(0, key, reason)
+	if t.Numeric() {
+		n, err := t.Number(key)
+		return keyhash.SumUint64(n), err
 	}
-	return h, nil
-}
-
-func (t *Type) hash(key []byte) (h uint64, reason string) {
-	switch t.form {
-	case formBytes:
-		return keyhash.Sum(key), ""
-	case formCaseless:
-		return hashCaseless(key)
-	case formHex:
-		return hashHex(key, t.hexDigits)
+	if t.Raw() {
+		return keyhash.Sum(key), nil
 	}
-	n, reason := t.number(key)
-	return keyhash.SumUint64(n), reason
+	var buf shortText
+	if n, ok := t.normalize(buf[:], key); ok {
+		return keyhash.Sum(buf[:n]), nil
+	}
+	return t.hashAnyText(key)
 }
 
 // Number returns the value that Exact filters store for key: the integer, or
 // the phone number's E.164 digits.
-func (t *Type) Number(key []byte) (uint64, error) {
-	if !t.Numeric() {
+func (t *Type) Number(key []byte) (n uint64, err error) {
+	var (
+		ok     bool
+		reason string
+	)
+	switch t.form {
+	case formInt:
+		if n, ok = parseDigits(key); ok {
+			return n, nil
+		}
+		n, reason = parseInt(key)
+	case formPhone:
+		var w written
+		digits, plus := cutPlus(key)
+		if n, ok = parseDigits(digits); ok {
+			w = written{n, len(digits), plus}
+		} else {
+			w = skim(key)
+		}
+		if n, ok = t.local.memo.path(w).recall(); ok {
+			return n, nil
+		}
+		n, reason = t.local.number(key)
+	default:
 		return 0, t.errNotNumeric()
 	}
-	n, reason := t.number(key)
 	if reason != "" {
-		return 0, badKey(0, key, reason)
+		return 0, badKey(key, reason)
 	}
 	return n, nil
-}
-
-func (t *Type) number(key []byte) (n uint64, reason string) {
-	if t.form == formPhone {
-		return t.dialler.number(key)
-	}
-	if n, ok := parseDigits(key); ok {
-		return n, ""
-	}
-	return parseInt(key)
 }
 
 // HashBatch sets dst[i] to Hash(keys[i]), and stops at the first bad key.
@@ -66,56 +67,71 @@ func (t *Type) HashBatch(dst []uint64, keys [][]byte) error {
 		}
 		keyhash.SumUint64Batch(dst[:len(keys)])
 	default:
-		for i, key := range keys {
-			var reason string
-			if dst[i], reason = t.hash(key); reason != "" {
-				return badKey(i, key, reason)
+		return t.hashTexts(dst, keys)
+	}
+	return nil
+}
+
+// NumberBatch sets dst[i] to Number(keys[i]), and stops at the first bad key.
+func (t *Type) NumberBatch(dst []uint64, keys [][]byte) (err error) {
+	if !t.Numeric() {
+		return t.errNotNumeric()
+	}
+	for i := 0; i < len(keys); i++ {
+		if t.form == formInt {
+			i += parseAll(dst[i:], keys[i:])
+		} else {
+			i += t.local.memo.recallAll(dst[i:], keys[i:])
+		}
+		if i < len(keys) {
+			if dst[i], err = t.Number(keys[i]); err != nil {
+				return atIndex(i, err)
 			}
 		}
 	}
 	return nil
 }
 
-// NumberBatch sets dst[i] to Number(keys[i]), and stops at the first bad key.
-func (t *Type) NumberBatch(dst []uint64, keys [][]byte) error {
-	if !t.Numeric() {
-		return t.errNotNumeric()
-	}
-	dst = dst[:len(keys)]
+// parseAll returns how many keys in a row were bare digits.
+func parseAll(dst []uint64, keys [][]byte) (done int) {
 	for i, key := range keys {
-		// The common cases of number, spelt out to save a call for each key.
-		var n uint64
-		var ok bool
-		if t.form == formInt {
-			n, ok = parseDigits(key)
-		} else {
-			digits, byCount := t.dialler.shortcutsFor(key)
-			if n, ok = parseDigits(digits); ok {
-				n, ok = byCount[len(digits)].apply(n)
-			}
-		}
+		n, ok := parseDigits(key)
 		if !ok {
-			var reason string
-			if n, reason = t.number(key); reason != "" {
-				return badKey(i, key, reason)
-			}
+			return i
 		}
 		dst[i] = n
 	}
-	return nil
+	return len(keys)
+}
+
+// recallAll returns how many keys in a row were phone numbers of a known kind.
+func (m *memo) recallAll(dst []uint64, keys [][]byte) (done int) {
+	for i, key := range keys {
+		digits, plus := cutPlus(key)
+		n, ok := parseDigits(digits)
+		w := written{n, len(digits), plus}
+		if !ok {
+			w = skim(key)
+		}
+		if dst[i], ok = m.path(w).recall(); !ok {
+			return i
+		}
+	}
+	return len(keys)
 }
 
 // HashUint64 is Hash of n's decimal text.
 func (t *Type) HashUint64(n uint64) (uint64, error) {
 	if t.Numeric() {
 		n, err := t.NumberUint64(n)
-		if err != nil {
-			return 0, err
-		}
-		return keyhash.SumUint64(n), nil
+		return keyhash.SumUint64(n), err
 	}
-	var text [24]byte
-	return t.Hash(spell(&text, n))
+	var buf decimalText
+	text := buf.spell(n)
+	if t.form == formHex {
+		return t.Hash(text)
+	}
+	return keyhash.Sum(text), nil
 }
 
 // NumberUint64 is Number of n's decimal text.
@@ -124,28 +140,28 @@ func (t *Type) NumberUint64(n uint64) (uint64, error) {
 	case formInt:
 		return n, nil
 	case formPhone:
-		if number, ok := t.dialler.national[countDigits(n)].apply(n); ok {
+		if number, ok := t.local.memo.path(written{digits: n, count: countDigits(n)}).recall(); ok {
 			return number, nil
 		}
 	}
-	var text [24]byte
-	return t.Number(spell(&text, n))
+	var buf decimalText
+	return t.Number(buf.spell(n))
 }
 
 // HashUint64Batch sets dst[i] to HashUint64(numbers[i]), and stops at the first
 // bad key.
 func (t *Type) HashUint64Batch(dst, numbers []uint64) error {
-	if t.Raw() {
-		hashDecimals(dst, numbers)
-		return nil
-	}
-	if !t.Numeric() {
+	switch {
+	case t.form == formHex:
 		return convert(dst, numbers, t.HashUint64)
+	case t.Numeric():
+		if err := t.NumberUint64Batch(dst, numbers); err != nil {
+			return err
+		}
+		keyhash.SumUint64Batch(dst[:len(numbers)])
+	default:
+		hashDecimals(dst, numbers)
 	}
-	if err := t.NumberUint64Batch(dst, numbers); err != nil {
-		return err
-	}
-	keyhash.SumUint64Batch(dst[:len(numbers)])
 	return nil
 }
 
@@ -160,43 +176,6 @@ func (t *Type) NumberUint64Batch(dst, numbers []uint64) error {
 		return convert(dst, numbers, t.NumberUint64)
 	}
 	return t.errNotNumeric()
-}
-
-// hashDecimals spells numbers some at a time, so that they are hashed side by side.
-func hashDecimals(dst, numbers []uint64) {
-	const group = 32
-	var (
-		text [group][24]byte
-		keys [group][]byte
-	)
-	for start := 0; start < len(numbers); start += group {
-		run := numbers[start:min(start+group, len(numbers))]
-		for i, n := range run {
-			keys[i] = spell(&text[i], n)
-		}
-		keyhash.SumBatch(dst[start:], keys[:len(run)])
-	}
-}
-
-// spell returns the decimal text of n, which it writes in text. It is a few
-// times faster than strconv, having no loop.
-func spell(text *[24]byte, n uint64) []byte {
-	if n >= 1e16 {
-		binary.LittleEndian.PutUint64(text[:], spell8(n/1e16))
-	}
-	binary.LittleEndian.PutUint64(text[8:], spell8(n/1e8%1e8))
-	binary.LittleEndian.PutUint64(text[16:], spell8(n%1e8))
-	return text[24-max(countDigits(n), 1):]
-}
-
-// spell8 returns the eight digits of n, the first in the low byte. It halves the
-// number three times, dividing all the parts at once by a multiplication.
-func spell8(n uint64) uint64 {
-	fours := n/10000 | n%10000<<32
-	high := fours * 10486 >> 20 & 0x0000007F0000007F
-	twos := high | (fours-100*high)<<16
-	high = twos * 103 >> 10 & 0x000F000F000F000F
-	return high | (twos-10*high)<<8 | 0x3030303030303030
 }
 
 func convert(dst, numbers []uint64, value func(uint64) (uint64, error)) (err error) {
