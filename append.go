@@ -8,6 +8,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/span"
 	"github.com/filterstore/filterstore/internal/table"
 )
 
@@ -164,7 +165,7 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, by int32) ([]bool
 		return changed, err
 	}
 	if len(values) == 1 {
-		if count, ok := f.peek(values[0]); ok {
+		if count := f.peek(values[0]); count < span.Unready {
 			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, by, nil)
 		}
 	}

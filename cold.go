@@ -7,6 +7,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // This file counts a batch in one layer, whether its pages are in memory or on disk.
@@ -35,30 +36,48 @@ func (l *layer) count(values []uint64, counts []uint32, cold *[]coldValue) error
 		clear(counts)
 		return nil
 	}
-	var err error
+	var (
+		err   error
+		whole bool
+	)
 	*cold = (*cold)[:0]
-	faulted := osfs.Guard(func() {
+	osfs.Guard(func() {
 		if l.countWarm(values, counts, cold); len(*cold) > 0 {
 			err = l.countCold(*cold, counts)
 		}
+		whole = err == nil && l.whole(values)
 	})
-	clear(*cold)
-	if err != nil {
+	if clear(*cold); err != nil || whole {
 		return err
 	}
-	if err := l.checkWhole(values, faulted); err != nil || !faulted {
-		return err
+	return cmp.Or(l.findDamage(), damage.Faulted(l.segmentOf(l.stored(values[0])).path))
+}
+
+// whole reports whether no file was cut while the values were counted. It may fault.
+func (l *layer) whole(values []uint64) bool {
+	if 4*len(values) >= len(l.spans) {
+		return span.AllWhole(l.spans)
 	}
-	// The disk failed to read some page. Finding out which is worth reading them all.
+	return !slices.ContainsFunc(values, func(v uint64) bool { return !l.segmentOf(l.stored(v)).span.Whole() })
+}
+
+// findDamage names a file that is cut, or of which the disk fails to read a
+// page. That is worth reading them all.
+func (l *layer) findDamage() error {
 	for _, s := range l.segments {
-		if s.File != 0 && s.isMapped() {
+		if err := s.checkWhole(); err != nil {
+			return err
+		}
+	}
+	for _, s := range l.segments {
+		if s.isMapped() {
 			s.forget()
 			if err := s.warm(); err != nil {
 				return err
 			}
 		}
 	}
-	return damage.Faulted(l.segmentOf(l.stored(values[0])).path)
+	return nil
 }
 
 // countWarm counts the values whose pages were verified. If those turn out to
@@ -159,27 +178,4 @@ func request(cold []coldValue) {
 		}
 		cold = cold[n:]
 	}
-}
-
-// checkWhole finds a file that was cut while a batch read it.
-func (l *layer) checkWhole(values []uint64, faulted bool) error {
-	var s *segment
-	whole := true
-	check := func() { whole = !s.opened.Load() && !s.isMapped() || s.whole() }
-	if osfs.Guard(func() {
-		if len(values) < len(l.segments) && !faulted {
-			for i := 0; i < len(values) && whole; i++ {
-				s = l.segmentOf(l.stored(values[i]))
-				check()
-			}
-			return
-		}
-		for i := 0; i < len(l.segments) && whole; i++ {
-			s = l.segments[i]
-			check()
-		}
-	}) || !whole {
-		return damage.Faulted(s.path)
-	}
-	return nil
 }

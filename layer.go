@@ -6,15 +6,17 @@ import (
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
+	"github.com/filterstore/filterstore/internal/span"
 	"github.com/filterstore/filterstore/internal/tier"
 )
 
 // layer is an immutable list of segments that covers all values. It is where
 // the engine meets the codecs for lookups.
 type layer struct {
-	probe    bloom.Probe // without spans in sorted pages
+	probe    bloom.Probe
 	segments []*segment
-	firsts   []uint64 // of the sorted segments
+	spans    []*span.Span // of the segments
+	firsts   []uint64     // of the sorted segments
 	layout
 }
 
@@ -28,14 +30,11 @@ type layout struct {
 func layoutOf(r record.Layer) layout { return layout{r.Epoch, r.Bloom, r.Tier} }
 
 func newLayer(of layout, segments []*segment) *layer {
-	l := &layer{layout: of, segments: segments, probe: bloom.NewProbe(of.bloom.Shape, nil)}
+	l := &layer{layout: of, segments: segments}
 	for _, s := range segments {
-		if of.bloom.Segments > 0 {
-			l.probe.Spans = append(l.probe.Spans, &s.span)
-		} else {
-			l.firsts = append(l.firsts, s.First)
-		}
+		l.spans, l.firsts = append(l.spans, &s.span), append(l.firsts, s.First)
 	}
+	l.probe = bloom.NewProbe(of.bloom.Shape, l.spans)
 	return l
 }
 
@@ -69,13 +68,13 @@ func (l *layer) rate() (sum float64) {
 	if l.tier.Universe > 0 {
 		return l.tier.Rate(sizeOf(l).distinct)
 	}
-	for _, s := range l.segments[:len(l.probe.Spans)] {
+	for _, s := range l.segments[:l.bloom.Segments] {
 		sum += l.bloom.SegmentRate(float64(s.Distinct)) / float64(len(l.segments))
 	}
 	return sum
 }
 
-func (l *layer) isBloom() bool { return l.probe.Spans != nil }
+func (l *layer) isBloom() bool { return l.bloom.Segments > 0 }
 
 // stored returns what the layer's pages hold for a value.
 func (l *layer) stored(v uint64) uint64 {
@@ -120,25 +119,24 @@ func (l *layer) inPage(page *[pageSize]byte, v uint64) uint32 {
 	return sorted.Count(page, v)
 }
 
-// peek counts a value, if that takes no first touch. It may fault.
-func (l *layer) peek(v uint64) (count uint32, ok bool) {
-	if l.isBloom() {
-		count = l.probe.Has(v)
-		return count, count != bloom.Unready
-	}
+// peek counts a value in sorted pages, or gives span.Unready. It may fault.
+func (l *layer) peek(v uint64) uint32 {
 	if len(l.segments) == 0 {
-		return 0, true
+		return 0
 	}
 	v = l.stored(v)
 	s := l.sortedSegment(v)
 	if !s.opened.Load() {
-		return 0, false
+		return span.Unready
 	}
 	n := s.tail.index.Find(v)
 	if !s.span.IsReady(uint64(n)) {
-		return 0, false
+		return span.Unready
 	}
-	return sorted.Count(s.page(n), v), s.whole()
+	if count := sorted.Count(s.page(n), v); s.span.Whole() {
+		return count
+	}
+	return span.Unready
 }
 
 // peekBatch is peek for many values. It appends to cold those that it cannot
@@ -147,7 +145,7 @@ func (l *layer) peekBatch(values []uint64, counts []uint32, cold []coldValue, of
 	if l.isBloom() {
 		if !l.probe.HasBatch(values, counts) {
 			for i, v := range values {
-				if counts[i] == bloom.Unready {
+				if counts[i] == span.Unready {
 					cold = append(cold, coldValue{value: v, index: int32(offset + i)})
 				}
 			}

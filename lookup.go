@@ -8,6 +8,7 @@ import (
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/keyhash"
 	"github.com/filterstore/filterstore/internal/release"
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // Has reports whether key is in the filter. An added key is always found;
@@ -16,21 +17,17 @@ import (
 // lock: only to index changes that it is the first to look at, or in a
 // read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (bool, error) {
-	var (
-		count uint32
-		err   error
-	)
 	if !f.raw {
-		count, err = f.count(f.value(key))
+		count, err := f.count(f.value(key))
 		return count > 0, err
 	}
 	// The commonest case is written out: the fewer instructions a call has, the
 	// more calls the processor overlaps while it waits for memory.
 	value := keyhash.Sum(key)
-	count, ok := f.peek(value)
-	if !ok {
-		count, err = f.countSlowly(value)
+	if count := f.peek(value); count < span.Unready {
+		return count > 0, nil
 	}
+	count, err := f.countSlowly(value)
 	return count > 0, err
 }
 
@@ -45,8 +42,8 @@ func (f *Filter) HasUint64(n uint64) (bool, error) {
 			return false, err
 		}
 	}
-	count, ok := f.peek(n)
-	if !ok {
+	count := f.peek(n)
+	if count >= span.Unready {
 		count, err = f.countSlowly(n)
 	}
 	return count > 0, err
@@ -81,67 +78,77 @@ func (f *filter) count(value uint64, err error) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if count, ok := f.peek(value); ok {
+	if count := f.peek(value); count < span.Unready {
 		return count, nil
 	}
 	return f.countSlowly(value)
 }
 
-// peek answers when nothing stands in the way, and writes to no shared memory:
-// an atomic write would also keep the cache misses of successive calls from
-// overlapping. So it does not pin its view, which a merge may free under it.
-// It only reads, survives any fault, and trusts what it read only if the view
-// is still current afterwards, since a view is replaced before it is freed.
-func (f *filter) peek(value uint64) (count uint32, ok bool) {
+// peek counts a value when nothing stands in the way, and else gives span.Unready
+// or more. It writes to no shared memory: an atomic write would also keep the
+// cache misses of successive calls from overlapping. So it does not pin its view,
+// which a merge may free under it. It only reads, survives any fault, and trusts
+// what it read only if the view is still current afterwards, since a view is
+// replaced before it is freed.
+func (f *filter) peek(value uint64) (answer uint32) {
+	answer = span.Unready
 	old := debug.SetPanicOnFault(true)
 	defer func() {
-		if debug.SetPanicOnFault(old); !ok {
+		if debug.SetPanicOnFault(old); answer == span.Unready {
 			_ = recover() // a real fault comes up again, on a pinned view
 		}
 	}()
 	v := f.view.Load()
 	if release.Race && v != nil { // the detector makes atomic loads itself, where no fault can be caught
 		if !v.pin() {
-			return 0, false
+			return answer
 		}
 		defer v.releaseSoon()
 	}
+	var count uint32
 	switch {
-	case v == nil:
-	case f.head != nil && f.behind(v):
-	case v.whole != nil:
-		count, ok = v.whole.peek(value)
-		return count, ok && f.view.Load() == v
-	case v.only == nil:
-		count, ok = f.peekAll(v, value)
-		return count, ok && f.view.Load() == v
-	default:
-		count = v.only.Has(value)
-		ready := count != bloom.Unready
+	case v == nil, f.head != nil && f.behind(v):
+		return answer
+	case v.only != nil:
+		count = v.only.peek(value)
+	case f.lag.Load()&1 != 0:
+		return answer
+	case v.plain:
+		count = bloom.Has(v.probes, value)
 		for _, t := range v.tables {
-			ready = ready && f.lag.Load()&1 == 0 // before the table is read
 			count |= uint32(t.Net(value))
 		}
-		ok = ready && f.view.Load() == v
+	default:
+		count = v.peek(value, f.oldestEpoch())
 	}
-	return count, ok
+	if f.view.Load() != v {
+		return answer
+	}
+	return count
 }
 
-func (f *filter) peekAll(v *view, value uint64) (count uint32, ok bool) {
-	if f.lag.Load()&1 != 0 {
-		return 0, false
+// peek counts a value in the layers and tables from the oldest live epoch on. It may fault.
+func (v *view) peek(value uint64, oldest int64) (count uint32) {
+	for i, l := range v.layers {
+		var n uint32
+		switch {
+		case l.epoch < oldest:
+		case l.isBloom():
+			n = bloom.Has(v.probes[i:i+1], value)
+		default:
+			n = l.peek(value)
+		}
+		if n >= span.Unready {
+			return n
+		}
+		count = v.join(count, n)
 	}
-	oldest := f.oldestEpoch()
-	for _, l := range v.layers {
-		if l.epoch >= oldest {
-			n, ready := l.peek(value)
-			if !ready {
-				return 0, false
-			}
-			count = v.join(count, n)
+	for _, t := range v.tables {
+		if t.epoch >= oldest {
+			count = v.settle(count, t.Net(value))
 		}
 	}
-	return v.withPending(count, value, oldest), true
+	return count
 }
 
 func (f *filter) countSlowly(value uint64) (uint32, error) {

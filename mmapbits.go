@@ -1,8 +1,6 @@
 package filterstore
 
 import (
-	"unsafe"
-
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
@@ -26,7 +24,8 @@ func (s *segment) mapFile() error {
 			m.Close()
 			return err
 		}
-		s.mapping, s.span.Base, s.span.End = m, unsafe.Pointer(&m.Data[0]), &m.Data[len(m.Data)-1]
+		s.mapping = m
+		s.span.Attach(m.Data)
 	}
 	s.mapping.WillNeed(s.pageBytes(), maxTailSize)
 	return nil
@@ -62,9 +61,7 @@ func (s *segment) guard(f func() error) (err error) {
 	return err
 }
 
-func (s *segment) page(n int) *[pageSize]byte {
-	return (*[pageSize]byte)(unsafe.Add(s.span.Base, n*pageSize))
-}
+func (s *segment) page(n int) *[pageSize]byte { return s.span.Page(uint64(n)) }
 
 // touch verifies a page of an open segment, unless that was done. It may fault.
 func (s *segment) touch(n int) error {
@@ -74,14 +71,19 @@ func (s *segment) touch(n int) error {
 	if err := s.checkPages(s.tail, n, s.page(n)[:]); err != nil {
 		return err
 	}
-	s.span.Ready[n/32].Or(1 << (n % 32))
+	s.span.MarkReady(uint64(n))
 	return nil
 }
 
-// whole reports whether a segment with a verified page still has its full
-// length. A cut zeroes the rest of its page without a fault, and zeros would
-// read as "absent". It may fault.
-func (s *segment) whole() bool { return *s.span.End != 0 }
+// checkWhole finds a file that was cut while it was mapped.
+func (s *segment) checkWhole() error {
+	return s.guard(func() error {
+		if s.span.Whole() {
+			return nil
+		}
+		return damage.Faulted(s.path)
+	})
+}
 
 // forget has every page verified again: the kernel may have evicted it, and
 // would read it back from the disk unchecked.
@@ -90,9 +92,7 @@ func (s *segment) forget() {
 		return
 	}
 	s.opened.Store(false)
-	for i := range s.span.Ready {
-		s.span.Ready[i].Store(0)
-	}
+	s.span.Forget()
 }
 
 // warm does all first touches of a segment that was just written, so that lookups need not.

@@ -138,6 +138,9 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 			bytes = largest // the stream that filled the last table goes on
 		} else if ample > bytes && ample <= min(largest, budget.free()/4) {
 			bytes = ample
+			if planned := mode.Bytes(int(min(f.settings.Capacity/4*5, uint64(most)))); planned >= need {
+				bytes = min(ample, planned)
+			}
 		}
 		if !budget.admitsTable(bytes) && (p.values() > 0 || !f.relieved) {
 			f.relieved = true // an empty table gets its few bytes at the second try

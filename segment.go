@@ -8,11 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // A segment file is its pages and then a tail: the codec's index, a checksum
@@ -28,9 +28,7 @@ const (
 
 // segment is an immutable file of pages for one range of values.
 type segment struct {
-	// The pages in memory, and which of them were verified. Its End is the
-	// file's last byte, which a cut anywhere zeroes or makes fault.
-	span bloom.Span
+	span span.Span // a page is ready once it is verified
 
 	record.Segment
 	shared
@@ -53,12 +51,11 @@ type tail struct {
 
 func newSegment(d *folder, filter uint64, r record.Segment) *segment {
 	s := &segment{Segment: r, folder: d}
-	if r.File == 0 {
-		s.span, s.free = bloom.EmptySpan(), func() {}
+	if s.span.Init(r.Pages); r.File == 0 {
+		s.free = func() {}
 		s.opened.Store(true)
 		return s
 	}
-	s.span = bloom.Span{Pages: uint64(r.Pages), Ready: make([]atomic.Uint32, (r.Pages+31)/32)}
 	s.path = d.path(filter, r.File, segmentSuffix)
 	s.own(d, s.path, func() { s.mapping.Close() })
 	return s

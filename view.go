@@ -19,9 +19,10 @@ type view struct {
 	tail   *journal.File // in a read-only store: where the writer appends
 	most   int64         // the highest count of a key: 1 in a set
 
-	// Short cuts for single lookups, if there is one layer and it never expires.
-	only  *bloom.Probe // its Bloom pages
-	whole *layer       // its sorted pages, if nothing is pending
+	// Short cuts for single lookups.
+	probes []bloom.Probe // of a Bloom filter's layers
+	only   *layer        // of sorted pages, if nothing is pending
+	plain  bool          // it is a Bloom filter without a TTL
 
 	pins  atomic.Int32
 	held  []*shared
@@ -34,14 +35,13 @@ func (f *filter) publish() {
 	if f.kind == Counting {
 		v.most = math.MaxUint32
 	}
-	switch {
-	case len(f.layers) != 1 || f.epochSpan > 0:
-	case f.kind == Bloom:
-		v.only = &f.layers[0].probe
-	case len(f.pendings) == 0:
-		v.whole = f.layers[0]
+	if v.plain = f.kind == Bloom && f.epochSpan == 0; f.kind != Bloom && len(f.layers) == 1 && len(f.pendings) == 0 {
+		v.only = f.layers[0]
 	}
 	for _, l := range f.layers {
+		if l.isBloom() {
+			v.probes = append(v.probes, l.probe)
+		}
 		for _, s := range l.segments {
 			v.held = append(v.held, &s.shared)
 		}
@@ -100,16 +100,6 @@ func (v *view) settle(count uint32, net int32) uint32 {
 
 // join adds the counts of two layers.
 func (v *view) join(a, b uint32) uint32 { return uint32(min(int64(a)+int64(b), v.most)) }
-
-// withPending applies the tables from the oldest live epoch on.
-func (v *view) withPending(count uint32, value uint64, oldest int64) uint32 {
-	for _, t := range v.tables {
-		if t.epoch >= oldest {
-			count = v.settle(count, t.Net(value))
-		}
-	}
-	return count
-}
 
 // workspace is the scratch memory of one goroutine's batch.
 type workspace struct {

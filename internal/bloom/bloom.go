@@ -9,6 +9,8 @@ import (
 	"math/bits"
 	"slices"
 	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // Version identifies the layout in stored data.
@@ -16,7 +18,7 @@ const Version = 1
 
 // Sizes in bytes.
 const (
-	PageSize = 4096
+	PageSize = span.PageSize
 	LineSize = 64
 )
 

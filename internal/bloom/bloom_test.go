@@ -6,11 +6,10 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"testing"
-	"unsafe"
 
 	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 func randomValues(seed uint64, n int) []uint64 {
@@ -24,24 +23,26 @@ func randomValues(seed uint64, n int) []uint64 {
 
 // build returns a layer of the values with all pages ready, and its bytes.
 func build(shape Shape, values []uint64) (*Probe, []byte) {
-	data := make([]byte, shape.Bytes())
+	data := append(make([]byte, shape.Bytes(), shape.Bytes()+1), 1) // the spans' end
 	parts := make([][]uint64, shape.Segments)
 	for _, v := range values {
 		i, _ := shape.Locate(v)
 		parts[i] = append(parts[i], v)
 	}
-	var spans []*Span
+	var spans []*span.Span
 	for i, part := range parts {
 		pages := data[i*shape.Pages*PageSize:]
 		shape.Add(pages, part)
-		span := &Span{Base: unsafe.Pointer(&pages[0]), Pages: uint64(shape.Pages), Ready: make([]atomic.Uint32, shape.Pages/32+1), End: &one}
-		for w := range span.Ready {
-			span.Ready[w].Store(math.MaxUint32)
+		s := new(span.Span)
+		s.Init(shape.Pages)
+		s.Attach(pages)
+		for page := range s.Pages {
+			s.MarkReady(page)
 		}
-		spans = append(spans, span)
+		spans = append(spans, s)
 	}
 	p := NewProbe(shape, spans)
-	return &p, data
+	return &p, data[:shape.Bytes()]
 }
 
 func eachKernel(f func()) {
@@ -72,16 +73,16 @@ func TestKernelsFollowTheLayout(t *testing.T) {
 			}
 			wantAnswers := make([]uint32, len(values))
 			for i, v := range values {
-				wantAnswers[i] = Present
+				wantAnswers[i] = present
 				eachBit(v, func(b *byte, mask byte) {
 					if *b&mask == 0 {
-						wantAnswers[i] = Absent
+						wantAnswers[i] = 0
 					}
 				})
 				if segment, page := shape.Locate(v); segment == 1 && page >= 32 {
-					wantAnswers[i] = Unready
+					wantAnswers[i] = unready
 				} else if segment == 2 {
-					wantAnswers[i] = Absent
+					wantAnswers[i] = 0
 				}
 			}
 			eachKernel(func() {
@@ -89,20 +90,26 @@ func TestKernelsFollowTheLayout(t *testing.T) {
 				if !bytes.Equal(data, want) {
 					t.Fatalf("%s, %d lines, %d values: wrong bytes", Kernel(), lines, n)
 				}
-				empty := EmptySpan()
-				p.Spans[1].Ready[1].Store(0)
-				p.Spans[2] = &empty
+				p.spans[1].Forget()
+				for page := range uint64(32) {
+					p.spans[1].MarkReady(page)
+				}
+				p.spans[2] = new(span.Span)
+				p.spans[2].Init(0)
 				answers := make([]uint32, len(values))
 				ready := p.HasBatch(values, answers)
-				if !slices.Equal(answers, wantAnswers) || ready == slices.Contains(wantAnswers, Unready) {
+				if !slices.Equal(answers, wantAnswers) || ready == slices.Contains(wantAnswers, unready) {
 					t.Fatalf("%s, %d lines, %d values: wrong batch answers", Kernel(), lines, n)
 				}
+				second, _ := build(Shape{Segments: 2, Pages: 50, Lines: 2}, values[n+n/2:])
+				one, both := []Probe{*p}, []Probe{*second, *p}
 				for i, v := range values {
-					if p.Has(v) != wantAnswers[i] {
+					if Has(one, v) != wantAnswers[i] || Has(nil, v) != 0 ||
+						Has(both, v) != max(wantAnswers[i], Has(both[:1], v)) || i >= n+n/2 && Has(both, v) == 0 {
 						t.Fatalf("%s, %d lines: wrong answer for %#x", Kernel(), lines, v)
 					}
 				}
-				if p.Spans[0].End = new(byte); p.Has(0) != Unready {
+				if data[:len(data)+1][len(data)] = 0; Has(one, 0) != unready {
 					t.Fatalf("%s: answers from a span that lost its end", Kernel())
 				}
 			})

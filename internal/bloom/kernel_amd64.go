@@ -5,6 +5,8 @@ package bloom
 import (
 	"unsafe"
 
+	"github.com/filterstore/filterstore/internal/span"
+
 	"golang.org/x/sys/cpu"
 )
 
@@ -18,18 +20,16 @@ var kernels = func() []kernel {
 	return []kernel{plain, avx2, avx512}
 }()
 
-// Has answers for one value.
-func (p *Probe) Has(v uint64) uint32 { return has(p, v) }
-
-// has chooses the kernel itself, so that Has is inlined: every instruction
-// saved lets the processor overlap more of successive calls.
+// Has ORs the answers of layers for one value. It checks that their spans are
+// whole. The assembly chooses the kernel itself: every instruction saved lets
+// the processor overlap more of successive calls.
 //
 //go:noescape
-func has(p *Probe, v uint64) uint32
+func Has(layers []Probe, v uint64) uint32
 
-var _ = hasPlain // has jumps to it
+var _ = hasPlain // Has jumps to it
 
-func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
+func testLines(spans []*span.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	switch active {
 	case avx512:
 		return testLinesAVX512(spans, g, values, answers, first)
@@ -51,10 +51,10 @@ func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
 }
 
 //go:noescape
-func testLinesAVX512(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+func testLinesAVX512(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
-func testLinesAVX2(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+func testLinesAVX2(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
 func setLinesAVX512(base unsafe.Pointer, shape *Shape, in *group, values []uint64)

@@ -69,20 +69,20 @@ GLOBL fields<>(SB), RODATA|NOPTR, $80
 	VMOVDQU Y2, (BX);       \
 	VMOVDQU Y6, 32(BX)
 
-// FIND takes a value in DX, the spans in R11 and their number in R10. It leaves
+// FIND takes a value in DX, the spans in R11 and their number. It leaves
 // the span in AX and the page's address in BX, or jumps if the page is not ready.
-#define FIND(unready) \
-	MULXQ R10, DX, AX;           \
+#define FIND(count, unready) \
+	MULXQ count, DX, AX;           \
 	MOVQ  (R11)(AX*8), AX;       \
-	MULXQ Span_Pages(AX), DX, BX; \
-	MOVQ  Span_Ready(AX), DX;    \
+	MULXQ spanFields_Pages(AX), DX, BX; \
+	MOVQ  spanFields_ready(AX), DX;    \
 	RORXL $5, BX, R15;           \
 	MOVWLZX R15, R15;            \
 	MOVL  (DX)(R15*4), DX;       \
 	BTL   BX, DX;                \
 	JCC   unready;               \
 	SHLQ  $12, BX;               \
-	ADDQ  Span_Base(AX), BX
+	ADDQ  spanFields_Base(AX), BX
 
 // LINE turns the value in CX into its pattern, and the page in BX into its line, for the group at R12.
 #define LINE \
@@ -93,36 +93,46 @@ GLOBL fields<>(SB), RODATA|NOPTR, $80
 	ADDQ  group_offset(R12), BX; \
 	ADDQ  DX, BX
 
-// HAS takes the probe in SI and the value in CX, and leaves the answer in R9.
-#define HAS(test, again, end) \
-	MOVQ  Probe_Spans(SI), R11;      \
-	MOVQ  (Probe_Spans+8)(SI), R10;  \
-	MOVQ  CX, DX;                    \
-	FIND(unready);                   \
+// HAS takes the layers in SI, their number in DI and the value in R8.
+#define HAS(test, layer, line, tested, done) \
+	XORL  R14, R14;                  \
+	TESTQ DI, DI;                    \
+	JZ    done;                      \
+layer:                               \
+	MOVQ  Probe_spans(SI), R11;      \
+	MOVQ  R8, DX;                    \
+	FIND((Probe_spans+8)(SI), unready); \
 	MOVQ  Probe_groups(SI), R12;     \
 	MOVQ  BX, R13;                   \
 	XORL  R9, R9;                    \
+	MOVQ  R8, CX;                    \
 	LINE;                            \
 	test;                            \
 	SETEQ R9;                        \
 	CMPQ  (Probe_groups+8)(SI), $1;  \
-	JEQ   end;                       \
-	MOVQ  (Probe_groups+8)(SI), R8;  \
-again:                               \
+	JEQ   tested;                    \
+	MOVQ  (Probe_groups+8)(SI), R10; \
+line:                                \
 	ADDQ  $group__size, R12;         \
-	MOVQ  v+8(FP), CX;               \
+	MOVQ  R8, CX;                    \
 	MOVQ  R13, BX;                   \
 	LINE;                            \
 	test;                            \
 	SETEQ DX;                        \
 	ANDL  DX, R9;                    \
-	DECQ  R8;                        \
-	CMPQ  R8, $1;                    \
-	JNE   again;                     \
-end:                                 \
-	MOVQ  Span_End(AX), AX;          \
+	DECQ  R10;                       \
+	CMPQ  R10, $1;                   \
+	JNE   line;                      \
+tested:                              \
+	ORL   R9, R14;                   \
+	MOVQ  spanFields_end(AX), AX;    \
 	CMPB  (AX), $0;                  \
-	JEQ   unready
+	JEQ   unready;                   \
+	ADDQ  $Probe__size, SI;          \
+	DECQ  DI;                        \
+	JNZ   layer;                     \
+done:                                \
+	MOVL  R14, ret+32(FP)
 
 #define ONE_512 TEST_512(CX)
 #define ONE_256 VMOVQ CX, X6; TEST_256(X6)
@@ -177,32 +187,32 @@ left:                      \
 // A value that is already decided gets a line of zeros. DI has the answers, and
 // R14 is Present in the first pass, which has none to read, and else 0.
 #define LOCATE_TEST \
-	FIND(unready);             \
+	FIND(R10, unready);        \
 	LINE;                      \
 	MOVL    (DI)(R9*4), AX;    \
 	TESTL   R14, R14;          \
 	CMOVLNE R14, AX;           \
 	MOVL    AX, (DI)(R9*4);    \
-	CMPL    AX, $const_Present; \
+	CMPL    AX, $const_present; \
 	CMOVQNE 2048(SP), BX
 
 #define VERDICT \
 	SETEQ AX;                  \
-	ORL   $const_Unready, AX;  \
+	ORL   $const_unready, AX;  \
 	ANDB  AX, (-4*AHEAD)(DI)(R9*4)
 
 #define WORK_TEST_512 TEST_512(RING_PATTERN); VERDICT
 #define WORK_TEST_256 TEST_256(RING_PATTERN); VERDICT
 
 #define TEST_LINES(work) \
-	LEAQ ·zeroPage(SB), AX;           \
+	MOVQ ·noLine(SB), AX;             \
 	MOVQ AX, 2048(SP);                \
 	MOVL $0, 2056(SP);                \
 	PIPELINE(work, LOCATE_TEST);      \
 	JMP  done;                        \
 unready:                              \
-	MOVL $const_Unready, (DI)(R9*4);  \
-	MOVL $const_Unready, 2056(SP);    \
+	MOVL $const_unready, (DI)(R9*4);  \
+	MOVL $const_unready, 2056(SP);    \
 	MOVQ 2048(SP), BX;                \
 	JMP  queue;                       \
 done:                                 \
@@ -219,35 +229,34 @@ done:                                 \
 #define WORK_SET_512 SET_512(RING_PATTERN)
 #define WORK_SET_256 SET_256(RING_PATTERN)
 
-// func has(p *Probe, v uint64) uint32
-TEXT ·has(SB), NOSPLIT, $0-20
-	MOVQ p+0(FP), SI
-	MOVQ v+8(FP), CX
+// func Has(layers []Probe, v uint64) uint32
+TEXT ·Has(SB), NOSPLIT, $0-36
+	MOVQ layers_base+0(FP), SI
+	MOVQ layers_len+8(FP), DI
+	MOVQ v+24(FP), R8
 	CMPB ·active(SB), $const_avx512
 	JNE  narrow
 	CONSTANTS_512
-	HAS(ONE_512, again512, end512)
-	MOVL R9, ret+16(FP)
+	HAS(ONE_512, layer512, line512, tested512, done512)
 	RET
 
 narrow:
 	CMPB ·active(SB), $const_avx2
 	JNE  plain
 	CONSTANTS_256
-	HAS(ONE_256, again256, end256)
+	HAS(ONE_256, layer256, line256, tested256, done256)
 	VZEROUPPER
-	MOVL R9, ret+16(FP)
 	RET
 
 unready:
 	VZEROUPPER
-	MOVL $const_Unready, ret+16(FP)
+	MOVL $const_unready, ret+32(FP)
 	RET
 
 plain:
 	JMP ·hasPlain(SB)
 
-// func testLinesAVX512(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+// func testLinesAVX512(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 TEXT ·testLinesAVX512(SB), 0, $2064-92
 	MOVQ    spans_base+0(FP), R11
 	MOVQ    spans_len+8(FP), R10
@@ -261,7 +270,7 @@ TEXT ·testLinesAVX512(SB), 0, $2064-92
 	MOVL    AX, ret+88(FP)
 	RET
 
-// func testLinesAVX2(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+// func testLinesAVX2(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 TEXT ·testLinesAVX2(SB), 0, $2064-92
 	MOVQ    spans_base+0(FP), R11
 	MOVQ    spans_len+8(FP), R10

@@ -2,15 +2,19 @@
 
 package bloom
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
+)
 
 // Every arm64 processor has NEON.
 var kernels = []kernel{plain, neon}
 
-// Has answers for one value.
-func (p *Probe) Has(v uint64) uint32 { return hasPlain(p, v) }
+// Has ORs the answers of layers for one value. It checks that their spans are whole.
+func Has(layers []Probe, v uint64) uint32 { return hasPlain(layers, v) }
 
-func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
+func testLines(spans []*span.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	if active == neon {
 		return testLinesNEON(spans, g, values, answers, first)
 	}
@@ -26,7 +30,7 @@ func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
 }
 
 //go:noescape
-func testLinesNEON(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+func testLinesNEON(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 
 //go:noescape
 func setLinesNEON(base unsafe.Pointer, shape *Shape, in *group, values []uint64)

@@ -97,7 +97,7 @@ next:                         \
 	VMOV   V16.D[0], R11;             \
 	VMOV   V16.D[1], R12;             \
 	AND    R12, R11;                  \
-	ORR    $const_Unready, R11;       \
+	ORR    $const_unready, R11;       \
 	MOVWU  (R14)(R13<<2), R12;        \
 	AND    R12, R11;                  \
 	MOVW   R11, (R14)(R13<<2)
@@ -108,25 +108,25 @@ next:                         \
 	UMULH R20, R9, R11;          \
 	MOVD  (R19)(R11<<3), R11;    \
 	MUL   R20, R9, R12;          \
-	MOVD  Span_Pages(R11), R10;  \
+	MOVD  spanFields_Pages(R11), R10;  \
 	UMULH R12, R10, R10;         \
-	MOVD  Span_Ready(R11), R12;  \
+	MOVD  spanFields_ready(R11), R12;  \
 	LSR   $5, R10, R13;          \
 	ADD   R13<<2, R12;           \
 	LDARW (R12), R12;            \
 	LSRW  R10, R12;              \
 	TBZ   $0, R12, unready;      \
-	MOVD  Span_Base(R11), R12;   \
+	MOVD  spanFields_Base(R11), R12;   \
 	ADD   R10<<12, R12, R10;     \
 	LINE;                        \
 	MOVWU (R14)(R2<<2), R12;     \
 	CMP   $0, R21;               \
 	CSEL  NE, R21, R12, R12;     \
 	MOVW  R12, (R14)(R2<<2);     \
-	CMP   $const_Present, R12;   \
+	CMP   $const_present, R12;   \
 	CSEL  NE, R22, R10, R10
 
-// func testLinesNEON(spans []*Span, in *group, values []uint64, answers []uint32, first bool) uint32
+// func testLinesNEON(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 TEXT ·testLinesNEON(SB), 0, $1024-92
 	MOVD  spans_base+0(FP), R19
 	MOVD  spans_len+8(FP), R20
@@ -135,13 +135,13 @@ TEXT ·testLinesNEON(SB), 0, $1024-92
 	MOVD  values_len+40(FP), R1
 	MOVD  answers_base+56(FP), R14
 	MOVBU first+80(FP), R21
-	MOVD  $·zeroPage(SB), R22
+	MOVD  ·noLine(SB), R22
 	MOVD  ZR, R15
 	SETUP
 	PIPELINE(WORK_TEST, LOCATE_TEST)
 
 unready:
-	MOVD $const_Unready, R15
+	MOVD $const_unready, R15
 	MOVW R15, (R14)(R2<<2)
 	MOVD R22, R10
 	B    queue

@@ -2,14 +2,18 @@
 
 package bloom
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
+)
 
 var kernels = []kernel{plain}
 
-// Has answers for one value.
-func (p *Probe) Has(v uint64) uint32 { return hasPlain(p, v) }
+// Has ORs the answers of layers for one value. It checks that their spans are whole.
+func Has(layers []Probe, v uint64) uint32 { return hasPlain(layers, v) }
 
-func testLines(spans []*Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
+func testLines(spans []*span.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	return testLinesPlain(spans, g, values, answers, first)
 }
 

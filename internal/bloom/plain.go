@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/filterstore/filterstore/internal/span"
+
 	"github.com/filterstore/filterstore/internal/prefetch"
 )
 
@@ -11,21 +13,22 @@ import (
 // small enough for its variables to stay in registers.
 
 // find returns the span of v, and the number of its page there.
-func find(spans []*Span, v uint64) (span *Span, page uint64) {
+func find(spans []*span.Span, v uint64) (s *span.Span, page uint64) {
 	i, rest := bits.Mul64(v, uint64(len(spans)))
-	span = spans[i]
-	page, _ = bits.Mul64(rest, span.Pages)
-	return span, page
+	s = spans[i]
+	page, _ = bits.Mul64(rest, s.Pages)
+	return s, page
 }
 
-func hasPlain(p *Probe, v uint64) uint32 {
-	span, page := find(p.Spans, v)
-	if !span.IsReady(page) {
-		return Unready
-	}
-	answer := p.InPage((*[PageSize]byte)(unsafe.Add(span.Base, page*PageSize)), v)
-	if *span.End == 0 {
-		return Unready
+func hasPlain(layers []Probe, v uint64) (answer uint32) {
+	for i := range layers {
+		s, page := find(layers[i].spans, v)
+		if !s.IsReady(page) {
+			return unready
+		}
+		if answer |= layers[i].InPage(s.Page(page), v); !s.Whole() {
+			return unready
+		}
 	}
 	return answer
 }
@@ -37,22 +40,22 @@ const stride = 256
 const cachedPages = 128
 
 // noLine stands for the line of a value that is decided, or whose page is not ready.
-var noLine = (*byte)(unsafe.Pointer(&zeroPage))
+var noLine = (*byte)(unsafe.Pointer(&span.Zeros))
 
 // testLinesPlain tests one line of each value: of all at first, and later of
-// those that are still Present. It returns Unready if any answer became that.
-func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
+// those that are still present. It returns unready if any answer became that.
+func testLinesPlain(spans []*span.Span, g *group, values []uint64, answers []uint32, first bool) (all uint32) {
 	var buffer [stride]*byte
 	for start := 0; start < len(values); start += stride {
 		run := values[start:min(start+stride, len(values))]
 		out, lines := answers[start:][:len(run)], buffer[:len(run)]
 		if first {
 			for i := range out {
-				out[i] = Present
+				out[i] = present
 			}
 		}
 		for i := locate(lines, run, spans, g); i < len(run); i += 1 + locate(lines[i+1:], run[i+1:], spans, g) {
-			lines[i], out[i], all = noLine, Unready, Unready
+			lines[i], out[i], all = noLine, unready, unready
 		}
 		if !first {
 			skipDecided(lines, out)
@@ -66,22 +69,22 @@ func testLinesPlain(spans []*Span, g *group, values []uint64, answers []uint32, 
 }
 
 // locate finds the values' lines up to the first whose page is not ready, and returns its index.
-func locate(lines []*byte, values []uint64, spans []*Span, g *group) int {
+func locate(lines []*byte, values []uint64, spans []*span.Span, g *group) int {
 	lines = lines[:len(values)]
 	for i, v := range values {
-		span, page := find(spans, v)
-		if !span.IsReady(page) {
+		s, page := find(spans, v)
+		if !s.IsReady(page) {
 			return i
 		}
 		offset, _ := g.line(v)
-		lines[i] = (*byte)(unsafe.Add(span.Base, int(page)*PageSize+offset))
+		lines[i] = (*byte)(unsafe.Add(s.Base, int(page)*PageSize+offset))
 	}
 	return len(values)
 }
 
 func skipDecided(lines []*byte, answers []uint32) {
 	for i, answer := range answers {
-		lines[i] = [2]*byte{noLine, lines[i]}[answer&Present]
+		lines[i] = [2]*byte{noLine, lines[i]}[answer&present]
 	}
 }
 
@@ -89,7 +92,7 @@ func test(answers []uint32, values []uint64, lines []*byte, factor uint64) {
 	answers, lines = answers[:len(values)], lines[:len(values)]
 	for i, v := range values {
 		p, line := Pattern(v*factor), (*Line)(unsafe.Pointer(lines[i]))
-		answers[i] &= uint32(p.lowHalf(line)&p.highHalf(line)) | Unready
+		answers[i] &= uint32(p.lowHalf(line)&p.highHalf(line)) | unready
 	}
 }
 

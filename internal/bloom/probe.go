@@ -1,50 +1,29 @@
 package bloom
 
 import (
-	"sync/atomic"
 	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // The answers of a probe.
 const (
-	Absent  = 0
-	Present = 1
-	Unready = 2 // the value's page may not be read
+	present = 1
+	unready = span.Unready
 )
 
-// Span is where a segment's pages are in memory. The kernels know its layout.
-// Base and End are set before the first bit of Ready is.
-type Span struct {
-	Base  unsafe.Pointer
-	Pages uint64          // 0 sends every value to page 0
-	End   *byte           // not 0 for as long as the pages are all there
-	Ready []atomic.Uint32 // a bit for each page that may be read
-}
-
-var (
-	zeroPage [PageSize / 8]uint64
-	one      byte = 1
-)
-
-// EmptySpan returns the span of a segment without values.
-func EmptySpan() Span {
-	s := Span{Base: unsafe.Pointer(&zeroPage), End: &one, Ready: make([]atomic.Uint32, 1)}
-	s.Ready[0].Store(1)
-	return s
-}
-
-// IsReady reports whether a page may be read.
-func (s *Span) IsReady(page uint64) bool { return s.Ready[page/32].Load()>>(page%32)&1 != 0 }
-
-// Probe looks values up in a layer.
+// Probe looks values up in a layer. Its answers are 0, 1 or span.Unready.
 type Probe struct {
-	Spans  []*Span // one for each segment
+	spans  []*span.Span // one for each segment
 	groups []group
 }
 
+// spanFields puts the offsets of a span's fields in go_asm.h.
+type spanFields span.Span //nolint:unused // the assembly uses it
+
 // NewProbe returns the probe of a layer.
-func NewProbe(shape Shape, spans []*Span) Probe {
-	p := Probe{Spans: spans, groups: make([]group, shape.Lines)}
+func NewProbe(shape Shape, spans []*span.Span) Probe {
+	p := Probe{spans: spans, groups: make([]group, shape.Lines)}
 	for n := range p.groups {
 		p.groups[n] = shape.group(n)
 	}
@@ -64,19 +43,18 @@ func (p *Probe) HasBatch(values []uint64, answers []uint32) bool {
 		run := values[at:min(at+maxRun, len(values))]
 		out := answers[at:][:len(run)]
 		for n := range p.groups {
-			all |= testLines(p.Spans, &p.groups[n], run, out, n == 0)
+			all |= testLines(p.spans, &p.groups[n], run, out, n == 0)
 		}
 	}
-	return all&Unready == 0
+	return all&unready == 0
 }
 
 // InPage answers for a value whose page the caller has found.
 func (p *Probe) InPage(page *[PageSize]byte, v uint64) uint32 {
-	answer := uint32(Present)
+	answer := uint32(present)
 	for _, g := range p.groups {
 		offset, pattern := g.line(v)
 		answer &= pattern.In((*Line)(unsafe.Add(unsafe.Pointer(page), offset)))
 	}
 	return answer
 }
-

@@ -122,10 +122,10 @@ func (t *Table) find(i int, v uint64) int32 {
 	for range t.buckets {
 		b := &t.buckets[i]
 		// Most lookups miss, so these branches are predicted and cost next to nothing.
-		last := atomic.LoadUint64(&b[7])
-		if atomic.LoadUint64(&b[0]) == v || atomic.LoadUint64(&b[1]) == v || atomic.LoadUint64(&b[2]) == v ||
-			atomic.LoadUint64(&b[3]) == v || atomic.LoadUint64(&b[4]) == v || atomic.LoadUint64(&b[5]) == v ||
-			atomic.LoadUint64(&b[6]) == v || last == v {
+		last := release.Load(&b[7])
+		if release.Load(&b[0]) == v || release.Load(&b[1]) == v || release.Load(&b[2]) == v ||
+			release.Load(&b[3]) == v || release.Load(&b[4]) == v || release.Load(&b[5]) == v ||
+			release.Load(&b[6]) == v || last == v {
 			return t.netOf(i, v)
 		}
 		if last == 0 {
@@ -145,7 +145,7 @@ func (t *Table) netOf(i int, v uint64) int32 {
 	}
 	slot := 0
 	for s := 1; s < width; s++ {
-		slot |= s * int(is(atomic.LoadUint64(&t.buckets[i][s]) == v))
+		slot |= s * int(is(release.Load(&t.buckets[i][s]) == v))
 	}
 	return t.nets[i*width+slot].Load()
 }
@@ -255,7 +255,7 @@ func (t *Table) Each(f func(values []uint64, nets []int32) error) error {
 	n := int(is(nets[0] != 0))
 	for i := range t.buckets {
 		for slot := range width {
-			v := atomic.LoadUint64(&t.buckets[i][slot])
+			v := release.Load(&t.buckets[i][slot])
 			net := t.netAt(i, slot)
 			values[n], nets[n] = v, net
 			n += int(is(v != 0) & is(net != 0))

@@ -6,4 +6,8 @@ package release
 // while sync/atomic would also wait for the store buffer to drain.
 func Store(p *uint64, v uint64) { *p = v }
 
+// Load reads a word before all later loads, as every amd64 load does. The
+// compiler makes shorter code of it than of sync/atomic's.
+func Load(p *uint64) uint64 { return *p }
+
 func store32(p *uint32, v uint32) { *p = v }
