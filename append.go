@@ -235,7 +235,7 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, 
 
 func (f *filter) errFull(s record.Settings) error {
 	if s.Fixed {
-		return errFilter(f.name(), fmt.Errorf("%w: it is fixed at %d keys", ErrFull, s.Capacity))
+		return record.ErrorOf(f.name(), fmt.Errorf("%w: it is fixed at %d keys", ErrFull, s.Capacity))
 	}
-	return errFilter(f.name(), fmt.Errorf("%w: past %d keys, 64-bit hashes cannot keep a rate of %g", ErrFull, maxKeys(s), s.FPRate))
+	return record.ErrorOf(f.name(), fmt.Errorf("%w: past %d keys, 64-bit hashes cannot keep a rate of %g", ErrFull, maxKeys(s), s.FPRate))
 }

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
+	"github.com/filterstore/filterstore/internal/listing"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -30,31 +33,31 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return err
 		}
-		to, catalog := newFolder(files, dir, false), newCatalog(files, dir)
+		to, catalog := folder.New(files, dir, false), newCatalog(files, dir)
 		err := s.backUp(ctx, to, catalog)
 		if err != nil {
-			to.remove(catalog.path, catalog.draftPath(), catalog.head.path)
-			paths, _ := to.list()
-			to.remove(append(paths, to.dir)...)
+			to.Remove(catalog.path, catalog.draftPath(), catalog.head.Path())
+			paths, _ := to.List()
+			to.Remove(append(paths, to.Dir)...)
 		}
 		return err
 	})
 }
 
-func (s *Store) backUp(ctx context.Context, to *folder, catalog *catalog) error {
+func (s *Store) backUp(ctx context.Context, to *folder.Folder, catalog *catalog) error {
 	// A filter that is renamed meanwhile must not be missed, so follow IDs.
 	var listed []*record.Filter
 	var damaged error
-	err := s.readCatalog(func(in *contents) error {
-		return in.scan(func(name string, data []byte) {
-			if r, err := in.decode(name, data); err != nil {
+	err := s.readCatalog(func(in *listing.Listing) error {
+		return in.Each(func(name string, r *record.Filter, err error) {
+			if err != nil {
 				damaged = err
 			} else {
 				listed = append(listed, &record.Filter{ID: r.ID, Name: name})
 			}
 		})
 	})
-	if err := errors.Join(err, damaged, to.fs.MakeDir(to.dir)); err != nil {
+	if err := errors.Join(err, damaged, to.FS.MakeDir(to.Dir)); err != nil {
 		return err
 	}
 	progress := progressOf(ctx)
@@ -73,10 +76,10 @@ func (s *Store) backUp(ctx context.Context, to *folder, catalog *catalog) error 
 	if err := catalog.create(records); err != nil {
 		return err
 	}
-	return to.fs.SyncDir(filepath.Dir(to.dir))
+	return to.FS.SyncDir(filepath.Dir(to.Dir))
 }
 
-func (s *Store) backUpFilter(ctx context.Context, entry *record.Filter, to *folder, progress *progress) (*record.Filter, error) {
+func (s *Store) backUpFilter(ctx context.Context, entry *record.Filter, to *folder.Folder, progress *progress) (*record.Filter, error) {
 	f, err := s.filterByID(entry.Name, entry.ID)
 	if err != nil {
 		return nil, err
@@ -106,7 +109,7 @@ func (s *Store) filterByID(name string, id uint64) (*Filter, error) {
 		if err == nil && f.id == id || err != nil && !errors.Is(err, ErrNotFound) {
 			return f, err
 		}
-		r, err := s.findByID(stamp{}, name, id)
+		r, err := s.findByID(head.Stamp{}, name, id)
 		if err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/spill"
@@ -19,7 +20,7 @@ import (
 type build struct {
 	ctx      context.Context
 	filter   *filter
-	folder   *folder
+	folder   *folder.Folder
 	settings record.Settings
 	progress *progress
 	isMerge  bool
@@ -133,13 +134,13 @@ func (b *build) write(pages []byte, index sorted.Index, r record.Segment) (*segm
 	tail := encodeTail(b.filter.id, r.File, pages, index)
 	r.Sum = damage.Sum(tail)
 	s := newSegment(b.folder, b.filter.id, r)
-	s.obsolete.Store(true)
-	s.hold()
+	s.Obsolete.Store(true)
+	s.Hold()
 	b.mu.Lock()
 	b.made = append(b.made, s)
 	b.mu.Unlock()
 
-	file, err := b.folder.fs.Create(s.path)
+	file, err := b.folder.FS.Create(s.path)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +167,7 @@ func (b *build) pruned(layers []*layer, err error) ([]*layer, error) {
 			return false
 		}
 		err = b.syncs.Wait()
-		s.release()
+		s.Release()
 		return true
 	})
 	return layers, err
@@ -177,7 +178,7 @@ func (b *build) sync() error {
 	if err := errors.Join(b.syncs.Wait(), context.Cause(b.ctx)); err != nil || len(b.made)+len(b.journals) == 0 {
 		return err
 	}
-	return b.folder.fs.SyncDir(b.folder.dir)
+	return b.folder.FS.SyncDir(b.folder.Dir)
 }
 
 // commit makes layers the filter's, drops the journals that they have taken in,
@@ -209,10 +210,10 @@ func (b *build) commit(layers []*layer, merged []*pending, change func(*record.F
 	}
 	keep(kept)
 	for file, s := range old {
-		s.obsolete.Store(kept[file] == nil)
+		s.Obsolete.Store(kept[file] == nil)
 	}
 	for _, p := range merged {
-		p.obsolete.Store(true)
+		p.Obsolete.Store(true)
 	}
 
 	f.mu.Lock()
@@ -229,7 +230,7 @@ func (b *build) commit(layers []*layer, merged []*pending, change func(*record.F
 
 func keep(segments map[uint64]*segment) {
 	for _, s := range segments {
-		s.obsolete.Store(false)
+		s.Obsolete.Store(false)
 	}
 }
 
@@ -260,7 +261,7 @@ func (b *build) warm(old, kept map[uint64]*segment) {
 func (b *build) close() {
 	_ = b.syncs.Wait() // sync has reported it, if it matters
 	for _, s := range b.made {
-		s.release()
+		s.Release()
 	}
-	b.folder.remove(b.journals...)
+	b.folder.Remove(b.journals...)
 }

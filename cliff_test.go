@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -43,7 +44,7 @@ func TestUnionKeepsFewCopies(t *testing.T) {
 func TestLoadFarPastCapacityReadsItsSpillFewTimes(t *testing.T) {
 	var reads atomic.Int64
 	s := openStore(t, t.TempDir(), Options{segmentPages: 4, fs: osfs.FS{Hook: func(e osfs.Event) error {
-		if e.Op == osfs.OpRead && strings.HasSuffix(e.Path, scratchSuffix) {
+		if e.Op == osfs.OpRead && strings.HasSuffix(e.Path, folder.ScratchExt) {
 			reads.Add(1)
 		}
 		return nil
@@ -90,8 +91,8 @@ func TestReaderLetsGoOfDeletedFilters(t *testing.T) {
 	must(t, err)
 	wantAll(t, seen, keyRange(0, 100))
 	must(t, s.DeleteFilter(names[0]))
-	if reader.dropDeleted(); len(reader.openFilters()) > 0 || holdings(t, s.folder.dir) != "" {
-		t.Errorf("the reader still has:\n%s", holdings(t, s.folder.dir))
+	if reader.dropDeleted(); len(reader.openFilters()) > 0 || holdings(t, s.folder.Dir) != "" {
+		t.Errorf("the reader still has:\n%s", holdings(t, s.folder.Dir))
 	}
 }
 

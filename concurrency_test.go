@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -223,13 +224,13 @@ func holdings(t *testing.T, dir string) string {
 func TestCloseReturnsAllMemory(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind Kind) {
 		s := openStore(t, t.TempDir(), Options{Memory: 4 << 20})
-		idle := s.budget.used.Load()
+		idle := s.budget.Used()
 		f := create(t, s, "f", Config{Kind: kind, Capacity: 1e6})
 		must(t, f.AddBatch(keyRange(0, 300_000)))
 		l, err := s.Rebuild("f", f.Config())
 		must(t, err)
 		must(t, errors.Join(l.AddBatch(keyRange(0, 300_000)), f.AddUint64(1), s.Close()))
-		if used := s.budget.used.Load(); used != idle || dataBytes(t, s, "*.tmp") != 0 {
+		if used := s.budget.Used(); used != idle || dataBytes(t, s, "*.tmp") != 0 {
 			t.Errorf("%d bytes of memory and %d of scratch files are left", used-idle, dataBytes(t, s, "*.tmp"))
 		}
 	})
@@ -255,7 +256,7 @@ func TestBackgroundFailureIsLoggedAndReturned(t *testing.T) {
 		log    syncBuffer
 	)
 	s := openStore(t, t.TempDir(), Options{Memory: 1 << 20, Logger: slog.New(slog.NewTextHandler(&log, nil)), fs: osfs.FS{Hook: func(e osfs.Event) error {
-		if broken.Load() && e.Op == osfs.OpWrite && strings.HasSuffix(e.Path, segmentSuffix) {
+		if broken.Load() && e.Op == osfs.OpWrite && strings.HasSuffix(e.Path, folder.SegmentExt) {
 			return syscall.ENOSPC
 		}
 		return nil

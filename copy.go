@@ -7,6 +7,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -18,7 +19,7 @@ import (
 
 // eachBlock passes buffers the size of each block of a record's contents, in
 // the order of package archive: the segments with a file, then the journals.
-func eachBlock(ctx context.Context, budget *budget, r *record.Filter, progress *progress,
+func eachBlock(ctx context.Context, budget *budget.Budget, r *record.Filter, progress *progress,
 	onSegment func(layer, segment int, pages []byte) error, onJournal func(journal, at int, words []uint64) error,
 ) error {
 	largest := 0
@@ -32,11 +33,11 @@ func eachBlock(ctx context.Context, budget *budget, r *record.Filter, progress *
 		largest = max(largest, 8*min(j.Words, archive.BlockWords))
 		progress.expect(8 * int64(j.Words))
 	}
-	buffer, err := budget.alloc(int64(largest))
+	buffer, err := budget.Alloc(int64(largest))
 	if err != nil {
 		return err
 	}
-	defer buffer.release()
+	defer buffer.Release()
 	for i, l := range r.Layers {
 		for n, s := range l.Segments {
 			if err = context.Cause(ctx); err == nil && s.File != 0 {
@@ -103,11 +104,10 @@ func (b *build) copyIn(from *record.Filter, source blockSource) (*record.Filter,
 		if at == 0 {
 			file.Close()
 			j.File = record.NewID()
-			path := b.folder.path(r.ID, j.File, journalSuffix)
-			r.Journals, b.journals = append(r.Journals, j), append(b.journals, path)
-			if file, err = journal.Create(b.folder.fs, path, journal.ID{Filter: r.ID, File: j.File}); err != nil {
+			if file, err = b.folder.CreateJournal(r.ID, j.File); err != nil {
 				return err
 			}
+			r.Journals, b.journals = append(r.Journals, j), append(b.journals, file.Path())
 		}
 		if err := errors.Join(source.readJournal(i, at, words), file.Grow(len(words))); err != nil {
 			return err

@@ -22,6 +22,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/crashsim"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 )
@@ -190,9 +191,9 @@ func seeStore(dir string, o Options) (seen crashsim.World, err error) {
 
 // noStrayFiles needs a store that is at rest, with all its filters open.
 func noStrayFiles(s *Store) error {
-	paths, err := s.folder.list()
+	paths, err := s.folder.List()
 	for _, f := range s.openFilters() {
-		named := s.folder.paths(f.record.Load())
+		named := s.folder.Paths(f.record.Load())
 		paths = slices.DeleteFunc(paths, func(path string) bool { return slices.Contains(named, path) })
 	}
 	if len(paths) > 0 {
@@ -935,7 +936,7 @@ func syncSite(e osfs.Event) string {
 // what was synced. That must not pass for a torn tail.
 func (h *history) rot() {
 	h.inImage(image{h.disk.PowerLoss(h.dice, crashsim.Lucks[0]), "power loss and a flipped bit"}, func(dir string) error {
-		paths, err := filepath.Glob(filepath.Join(dir, folderName, "*."+journalSuffix))
+		paths, err := filepath.Glob(filepath.Join(dir, folder.Name, "*"+folder.JournalExt))
 		for _, path := range paths {
 			err = errors.Join(err, editFile(path, func(b []byte) []byte { return flipped(b, 8*journalHeader) }))
 		}
@@ -974,7 +975,7 @@ func syncScripts() (scripts []func(*history)) {
 	return append(scripts, func(h *history) {
 		h.place = filepath.Join("new", "store")
 		h.lucks = func(e osfs.Event) []crashsim.Luck {
-			if e.Op == osfs.OpSync && filepath.Ext(e.Path) == "."+journalSuffix || e.Op == osfs.OpSync && filepath.Base(e.Path) == catalogName {
+			if e.Op == osfs.OpSync && filepath.Ext(e.Path) == folder.JournalExt || e.Op == osfs.OpSync && filepath.Base(e.Path) == catalogName {
 				return slices.Repeat(crashsim.Lucks[3:5], 8) // it takes a mixture to show these
 			} else if e.Op == "" {
 				return crashsim.Lucks[:2]

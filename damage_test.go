@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore/internal/crashsim"
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -89,7 +91,7 @@ type specimen struct {
 // newSpecimen takes a number of empty filters, which make the catalog's tree deeper.
 func newSpecimen(t testing.TB, empty int) *specimen {
 	h := newHistory(t, memoryDir(t), 1)
-	p := &specimen{options: h.options, dir: filepath.Join(h.dir, "copy"), owners: map[string]string{}, paths: []string{catalogName, headName, lockName}}
+	p := &specimen{options: h.options, dir: filepath.Join(h.dir, "copy"), owners: map[string]string{}, paths: []string{catalogName, head.Name, lockName}}
 	keys := h.random.Perm(crashsim.Keys)
 	h.open()
 	for i, kind := range allKinds {
@@ -106,8 +108,8 @@ func newSpecimen(t testing.TB, empty int) *specimen {
 	for _, name := range h.world.Names() {
 		_ = h.change(name, keys[1100:1300], 1) && h.setCursor(name)
 		r := h.store.opened(name).record.Load()
-		for _, path := range h.store.folder.paths(r) {
-			path = filepath.Join(folderName, filepath.Base(path))
+		for _, path := range h.store.folder.Paths(r) {
+			path = filepath.Join(folder.Name, filepath.Base(path))
 			p.owners[path], p.paths = name, append(p.paths, path)
 		}
 	}
@@ -121,7 +123,7 @@ func newSpecimen(t testing.TB, empty int) *specimen {
 
 // copyWith writes the store with other contents in one file, or without it if they are nil.
 func (p *specimen) copyWith(path string, contents []byte) error {
-	err := errors.Join(os.RemoveAll(p.dir), os.MkdirAll(filepath.Join(p.dir, folderName), 0o777))
+	err := errors.Join(os.RemoveAll(p.dir), os.MkdirAll(filepath.Join(p.dir, folder.Name), 0o777))
 	for name, data := range p.files {
 		if name == path {
 			data = contents
@@ -226,7 +228,7 @@ func (p *specimen) judge(path string, contents []byte, owner string, drop bool) 
 		v.read(s, world)
 		_, err := s.Filter(p.names[len(p.names)/2])
 		v.ok("opening a filter", err)
-		mustShow := v.noticed || filepath.Ext(path) == "."+segmentSuffix && !bytes.Equal(contents, p.files[path])
+		mustShow := v.noticed || filepath.Ext(path) == folder.SegmentExt && !bytes.Equal(contents, p.files[path])
 		if v.ok("Verify", s.Verify(ctx)) && mustShow {
 			v.want("Verify", errors.New("it finds nothing"))
 		}
@@ -394,7 +396,7 @@ func harmsInPlace(path string, data []byte) map[string]func() error {
 			harms[fmt.Sprint("cut to ", size)] = func() error { return os.Truncate(path, int64(size)) }
 		}
 	}
-	if filepath.Ext(path) == "."+journalSuffix {
+	if filepath.Ext(path) == folder.JournalExt {
 		harms["flipped"] = func() error {
 			file, err := os.OpenFile(path, os.O_WRONLY, 0)
 			if err != nil {

@@ -34,13 +34,13 @@ func (b *build) edit(l *layer, adds, removes sorted.Source, unmatched func(sorte
 func (b *build) withPages(size int, use func(memory []byte) error) error {
 	budget := b.filter.store.budget
 	if b.isMerge {
-		return budget.building(b.ctx, size, use)
+		return budget.Building(b.ctx, size, use)
 	}
-	memory, err := budget.alloc(int64(size))
+	memory, err := budget.Alloc(int64(size))
 	if err != nil {
 		return err
 	}
-	defer memory.release()
+	defer memory.Release()
 	return use(memory.Data)
 }
 

@@ -14,7 +14,7 @@ import (
 // kind lacks gives [errors.ErrUnsupported].
 var (
 	// ErrNotFound means that a filter, or a store opened read-only, does not exist.
-	ErrNotFound = errors.New("not found")
+	ErrNotFound = record.ErrNotFound
 	// ErrExists means that a name is taken.
 	ErrExists = errors.New("already exists")
 	// ErrConfigMismatch means that settings which must agree do not.
@@ -42,8 +42,6 @@ type CorruptError = damage.Error
 type KeyError = keys.Error
 
 var errStoreClosed = fmt.Errorf("the store is %w", ErrClosed)
-
-func errFilter(name string, err error) error { return fmt.Errorf("filter %q: %w", name, err) }
 
 // unsupported is an errors.ErrUnsupported with a text of its own.
 type unsupported string

@@ -79,7 +79,7 @@ func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	}
 	own := f.record.Load()
 	if err := cmp.Or(own.SameMeaning(in.Filter.Settings), own.SameRule(in.Filter.Settings)); err != nil {
-		return errFilter(own.Name, err)
+		return record.ErrorOf(own.Name, err)
 	}
 	l := &Loader{settings: in.Filter.Settings, count: math.MaxInt64}
 	if err := l.startReplacing(f); err != nil {
@@ -125,7 +125,7 @@ func (b *build) unpack(in *archive.Reader) ([]*layer, error) {
 		if err = p.journal.Follow(func([]uint64) error { return nil }); err == nil {
 			layers, err = b.applyJournal(layers, p)
 		}
-		if p.free(); err != nil {
+		if p.Free(); err != nil {
 			return nil, err
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore/internal/crashsim"
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -25,7 +27,7 @@ func needsSpace(e osfs.Event) bool {
 
 // stopsWriting reports whether the failure of a call may stop a store until it
 // is opened again. The head is how readers learn of a commit.
-func stopsWriting(e osfs.Event) bool { return isSync(e) || filepath.Base(e.Path) == headName }
+func stopsWriting(e osfs.Event) bool { return isSync(e) || filepath.Base(e.Path) == head.Name }
 
 // fault fails one call with an I/O error, or from one call on all that need space.
 type fault struct {
@@ -205,7 +207,7 @@ func TestFaultsInLargeLoads(t *testing.T) {
 		var scratchCalls atomic.Int64
 		current.Store(newFault(syscall.EIO, 1<<30))
 		s := openStore(t, memoryDir(t), Options{Memory: 384 << 10, segmentPages: 8, manual: true, fs: osfs.FS{Hook: func(e osfs.Event) error {
-			if filepath.Ext(e.Path) != "."+scratchSuffix || e.Op == osfs.OpRemove {
+			if filepath.Ext(e.Path) != folder.ScratchExt || e.Op == osfs.OpRemove {
 				return nil
 			}
 			scratchCalls.Add(1)
@@ -345,7 +347,7 @@ func TestWriterOutrunsFailingMerges(t *testing.T) {
 		var full atomic.Bool
 		full.Store(true)
 		s := openStore(t, memoryDir(t), Options{Memory: 2 << 20, fs: osfs.FS{Hook: func(e osfs.Event) error {
-			if full.Load() && e.Op == osfs.OpWrite && filepath.Ext(e.Path) == "."+segmentSuffix {
+			if full.Load() && e.Op == osfs.OpWrite && filepath.Ext(e.Path) == folder.SegmentExt {
 				time.Sleep(5 * time.Millisecond) // for the writer to catch up and wait
 				return syscall.ENOSPC
 			}
@@ -420,7 +422,7 @@ func TestSlowSyncStallsNobody(t *testing.T) {
 		earlier := keys[:n]
 		must(t, f.Add(keys[0]))
 		during("Merge", func(f *Filter) error { return f.Merge(context.Background()) }, func(e osfs.Event) {
-			if work(other); filepath.Ext(e.Path) == "."+segmentSuffix {
+			if work(other); filepath.Ext(e.Path) == folder.SegmentExt {
 				work(f)
 			}
 			if err := missing(f, earlier); err != nil {

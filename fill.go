@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/rate"
 	"github.com/filterstore/filterstore/internal/record"
@@ -20,8 +22,8 @@ type bloomChanges struct {
 	filter  *filter
 	spill   *spill.Spill
 	parts   int
-	memory  *block
-	scratch scratch
+	memory  *budget.Block
+	scratch *folder.Scratch
 	isLoad  bool
 	stage   *stage // or nil
 }
@@ -46,7 +48,7 @@ func (f *filter) partsFor(settings record.Settings, layers []*layer) int {
 }
 
 func (f *filter) bloomChangesOf(onePart *spill.Spill) *bloomChanges {
-	return &bloomChanges{filter: f, spill: onePart, parts: 1, scratch: scratch{folder: f.store.folder, filter: f.id}}
+	return &bloomChanges{filter: f, spill: onePart, parts: 1, scratch: f.store.folder.Scratch(f.id)}
 }
 
 func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, count int) (*bloomChanges, error) {
@@ -60,15 +62,15 @@ func (f *filter) newBloomChanges(settings record.Settings, layers []*layer, coun
 func (c *bloomChanges) newSpill(parts, count int) error {
 	// A buffer is twice its values: it is partitioned from one half into the other.
 	budget := c.filter.store.budget
-	buffers := cap(budget.builders) + 1
-	least := max(budget.total/64, 256<<10)
-	bytes := budget.spare(min(16*int64(buffers)*int64(spill.RunWords(parts)), max(budget.total/4, least)), least)
-	if all := 16 * int64(count); count != unknownCount && budget.spare(all, bytes) == all {
+	buffers := budget.Builders() + 1
+	least := max(budget.Total()/64, 256<<10)
+	bytes := budget.Spare(min(16*int64(buffers)*int64(spill.RunWords(parts)), max(budget.Total()/4, least)), least)
+	if all := 16 * int64(count); count != unknownCount && budget.Spare(all, bytes) == all {
 		buffers, bytes = 1, all
 	}
-	memory, err := budget.alloc(bytes)
+	memory, err := budget.Alloc(bytes)
 	if err == nil {
-		c.parts, c.memory, c.spill = parts, memory, spill.New(parts, osfs.Words(memory.Data), buffers, c.scratch.open)
+		c.parts, c.memory, c.spill = parts, memory, spill.New(parts, osfs.Words(memory.Data), buffers, c.scratch.Open)
 	}
 	return err
 }
@@ -81,7 +83,7 @@ func (c *bloomChanges) divide(ctx context.Context, parts int, layers []*layer) e
 	if err := c.newSpill(parts, unknownCount); err != nil {
 		return err
 	}
-	defer memory.release()
+	defer memory.Release()
 	err := eachNew(coarse, 0, math.MaxUint64, layers, func(values []uint64) error {
 		return cmp.Or(context.Cause(ctx), c.spill.Add(values))
 	})
@@ -98,8 +100,8 @@ func (c *bloomChanges) collect(ctx context.Context, values []uint64, _ int32) er
 func (c *bloomChanges) close() {
 	_ = c.spill.Settle() // collect or apply has reported it, if it matters
 	c.stage.close()
-	c.scratch.close()
-	c.memory.release()
+	c.scratch.Close()
+	c.memory.Release()
 }
 
 func (c *bloomChanges) apply(b *build, layers []*layer, epoch int64) ([]*layer, error) {
@@ -214,13 +216,13 @@ func (c *bloomChanges) fillLayer(b *build, l *layer, before []*layer, hasNext bo
 	}
 	segments := slices.Clone(l.segments)
 	b.progress.expect(l.bloom.Bytes())
-	err := c.filter.store.budget.inParallel(b.ctx, len(segments), func(ctx context.Context, i int) (err error) {
+	err := c.filter.store.budget.InParallel(b.ctx, len(segments), func(ctx context.Context, i int) (err error) {
 		defer b.progress.step(int64(l.bloom.Pages) * pageSize)
 		if hasNext && fill.staged == nil && segments[i].Distinct >= fill.limit-fill.limit/50 {
 			fill.overflowed.Store(true) // not worth rewriting for the last few
 			return nil
 		}
-		return c.filter.store.budget.building(ctx, l.bloom.Pages*pageSize, func(pages []byte) error {
+		return c.filter.store.budget.Building(ctx, l.bloom.Pages*pageSize, func(pages []byte) error {
 			segments[i], err = fill.segment(i, pages)
 			return err
 		})
@@ -248,11 +250,13 @@ type filling struct {
 func (f *filling) segment(i int, pages []byte) (*segment, error) {
 	old, shape := f.layer.segments[i], f.layer.bloom.Shape
 	first, last := shape.Range(i)
-	for share := 1.0; ; clear(pages) {
+	for share := 1.0; ; {
 		var oldBits, baseBits, offered uint64
 		loaded := false
 		load := func() (err error) {
-			if loaded = true; old.File != 0 {
+			if loaded = true; old.File == 0 {
+				clear(pages)
+			} else {
 				err = old.read(0, pages)
 				oldBits = bloom.SetBits(pages)
 			}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/release"
@@ -30,7 +31,7 @@ type filter struct {
 	lag        atomic.Uint32 // odd while a journal has changes that its table lacks
 	watched    atomic.Bool   // this process looks keys up, so tables are kept up to date
 	generation atomic.Uint64 // in a read-only store: of the catalog that the view is from
-	head       *head         // in a read-only store
+	head       *head.File    // in a read-only store
 	epochSpan  time.Duration // half the TTL
 	record     atomic.Pointer[record.Filter]
 	store      *Store
@@ -59,9 +60,9 @@ func (s *Store) newFilter(r *record.Filter) (*filter, error) {
 	}
 	switch {
 	case errors.Is(err, keys.ErrVersion):
-		return nil, errFilter(r.Name, fmt.Errorf("%w: %w", ErrVersion, err))
+		return nil, record.ErrorOf(r.Name, fmt.Errorf("%w: %w", ErrVersion, err))
 	case err != nil:
-		return nil, errFilter(r.Name, damage.In(s.catalog.path, "%v", err))
+		return nil, record.ErrorOf(r.Name, damage.In(s.catalog.path, "%v", err))
 	}
 	f := &filter{store: s, id: r.ID, kind: Kind(r.Kind), epochSpan: (r.TTL + 1) / 2, rewriting: make(chan struct{}, 1)}
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
@@ -98,7 +99,7 @@ func (f *filter) amend(change func(*record.Filter)) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	if !f.listed {
-		return errFilter(f.name(), ErrNotFound)
+		return record.ErrorOf(f.name(), ErrNotFound)
 	}
 	old := f.record.Load()
 	r := old.Clone()
@@ -121,7 +122,7 @@ func (f *filter) retire(why error, deleted bool) bool {
 	f.mu.Unlock()
 	if v != nil && deleted {
 		for _, s := range v.held {
-			s.obsolete.Store(true)
+			s.Obsolete.Store(true)
 		}
 	}
 	v.release()

@@ -46,7 +46,7 @@ func (f *filter) catchUp() error {
 
 // behind reports whether the writer has moved past a read-only filter's current view. It may fault.
 func (f *filter) behind(v *view) bool {
-	return f.head.generation() != f.generation.Load() || v.tail != nil && v.tail.Moved()
+	return f.head.Generation() != f.generation.Load() || v.tail != nil && v.tail.Moved()
 }
 
 // outdated reports whether a read-only filter may be behind the writer.
@@ -70,7 +70,7 @@ func (s *Store) dropDeleted() {
 		return err != nil
 	}
 	for _, f := range s.openFilters() {
-		paths := s.folder.paths(f.record.Load())
+		paths := s.folder.Paths(f.record.Load())
 		if f.outdated() && (len(paths) == 0 || slices.ContainsFunc(paths, missing)) {
 			_ = f.catchUp() // the next lookup would meet the same error
 		}
@@ -87,14 +87,14 @@ func (f *filter) follow() error {
 		return context.Cause(f.ctx)
 	}
 	var seen uint64
-	if !osfs.Guard(func() { seen = f.head.generation() }) && seen == f.generation.Load() && f.readJournals() == nil {
+	if !osfs.Guard(func() { seen = f.head.Generation() }) && seen == f.generation.Load() && f.readJournals() == nil {
 		return nil
 	}
 	// Until this succeeds, lookups keep coming here.
 	f.generation.Store(0)
 	var failed error
 	for attempt, last := 0, uint64(0); attempt < maxRereads; attempt++ {
-		now, err := f.head.read()
+		now, err := f.head.Read()
 		if err != nil {
 			return err
 		}
@@ -133,8 +133,8 @@ func (f *filter) adopt(r *record.Filter) error {
 		if err != nil {
 			return err
 		}
-		p.hold()
-		defer p.release()
+		p.Hold()
+		defer p.Release()
 		pendings = append(pendings, p)
 	}
 	f.record.Store(r)
@@ -152,7 +152,7 @@ func (f *filter) adopt(r *record.Filter) error {
 
 func (f *filter) openJournal(j record.Journal) (*pending, error) {
 	d := f.store.folder
-	file, err := journal.Open(d.fs, d.path(f.id, j.File, journalSuffix), journal.ID{Filter: f.id, File: j.File}, !d.readOnly)
+	file, err := d.OpenJournal(f.id, j.File, !d.ReadOnly)
 	if err != nil {
 		return nil, err
 	}

@@ -139,16 +139,16 @@ func TestNewerVersionsAreRefused(t *testing.T) {
 		must(t, s.Close())
 		var added uint64
 		if field != "store" {
-			editCatalog(t, s.dir, filterBucket, []byte("f"), func(old []byte) []byte {
+			editCatalog(t, s.dir, []byte("filters"), []byte("f"), func(old []byte) []byte {
 				text := bytes.Replace(old[4:], []byte(`"`+field+`":1`), []byte(`"`+field+`":2`), 1)
 				added = uint64(damage.Sum(text)) - uint64(le.Uint32(old))
 				return append(le.AppendUint32(nil, damage.Sum(text)), text...)
 			})
 		}
-		editCatalog(t, s.dir, storeBucket, summaryKey, func(b []byte) []byte {
+		editCatalog(t, s.dir, []byte("store"), []byte("summary"), func(b []byte) []byte {
 			b[0] += byte(btoi(field == "store"))
 			le.PutUint64(b[28:], le.Uint64(b[28:])+added)
-			return le.AppendUint32(b[:summarySize], damage.Sum(b[:summarySize]))
+			return le.AppendUint32(b[:len(b)-4], damage.Sum(b[:len(b)-4]))
 		})
 		for _, readOnly := range []bool{true, false} {
 			newer, err := Open(s.dir, &Options{ReadOnly: readOnly})

@@ -13,6 +13,8 @@ import (
 
 	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -43,9 +45,9 @@ func fuzzFiles(f *testing.F, empty int, pattern string) {
 }
 
 func FuzzCatalog(f *testing.F) { fuzzFiles(f, 20, catalogName) }
-func FuzzHead(f *testing.F)    { fuzzFiles(f, 0, headName) }
-func FuzzSegment(f *testing.F) { fuzzFiles(f, 0, "*."+segmentSuffix) }
-func FuzzJournal(f *testing.F) { fuzzFiles(f, 0, "*."+journalSuffix) }
+func FuzzHead(f *testing.F)    { fuzzFiles(f, 0, head.Name) }
+func FuzzSegment(f *testing.F) { fuzzFiles(f, 0, "*"+folder.SegmentExt) }
+func FuzzJournal(f *testing.F) { fuzzFiles(f, 0, "*"+folder.JournalExt) }
 
 // exports returns the streams of small filters of each sort, with segments and a journal.
 func exports(f *testing.F) (streams [][]byte) {

@@ -138,7 +138,7 @@ func statsOf(t testing.TB, f *Filter) Stats {
 // dataBytes sums the files in a store's folder whose names match a pattern.
 func dataBytes(t testing.TB, s *Store, pattern string) (bytes int64) {
 	t.Helper()
-	paths, err := filepath.Glob(filepath.Join(s.folder.dir, pattern))
+	paths, err := filepath.Glob(filepath.Join(s.folder.Dir, pattern))
 	must(t, err)
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {

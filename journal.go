@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -47,23 +46,21 @@ func (f *filter) setContents(layers []*layer, pendings []*pending) {
 func (f *filter) startJournal() error {
 	d := f.store.folder
 	r := record.Journal{File: record.NewID(), Epoch: f.epoch()}
-	path := d.path(f.id, r.File, journalSuffix)
-	file, err := journal.Create(d.fs, path, journal.ID{Filter: f.id, File: r.File})
+	file, err := d.CreateJournal(f.id, r.File)
 	if err != nil {
-		d.remove(path)
 		return err
 	}
 	p := f.newPending(r, file)
-	p.hold()
-	defer p.release()
-	if err = d.fs.SyncDir(d.dir); err == nil {
+	p.Hold()
+	defer p.Release()
+	if err = d.FS.SyncDir(d.Dir); err == nil {
 		err = f.amend(func(next *record.Filter) {
 			f.noteLengths(next)
 			next.Journals, next.Epoch = append(next.Journals, r), max(next.Epoch, r.Epoch)
 		})
 	}
 	if err != nil {
-		p.obsolete.Store(!errors.Is(err, errUnsettled))
+		p.Obsolete.Store(!errors.Is(err, errUnsettled))
 		return err
 	}
 	if f.active = p; f.rebuild != nil {
@@ -127,10 +124,10 @@ func (f *filter) sync() error {
 	f.mu.Lock()
 	p, began := f.active, f.store.options.Clock()
 	if p != nil {
-		p.hold()
+		p.Hold()
 		f.store.views.Add(1) // the current view keeps the count above 0
 		defer f.store.views.Done()
-		defer p.release()
+		defer p.Release()
 	}
 	f.mu.Unlock()
 	if p != nil {

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -207,9 +208,9 @@ func TestKilledLoadLeavesNoTrace(t *testing.T) {
 		f := create(t, s, "a", Config{Kind: kind, Capacity: 100_000, FPRate: 1e-9})
 		load(t, f, old)
 		must(t, s.Close())
-		before := filesIn(t, s.folder.dir)
+		before := filesIn(t, s.folder.Dir)
 		killAfter(t, s.dir, "", 0)
-		if scratch, _ := filepath.Glob(filepath.Join(s.folder.dir, "*."+scratchSuffix)); len(scratch) == 0 {
+		if scratch, _ := filepath.Glob(filepath.Join(s.folder.Dir, "*"+folder.ScratchExt)); len(scratch) == 0 {
 			t.Fatal("the load had no scratch file")
 		}
 		s, f = reopen(t, s, "a")
@@ -217,7 +218,7 @@ func TestKilledLoadLeavesNoTrace(t *testing.T) {
 		if n := hits(t, f, loaded); n > 0 {
 			t.Errorf("%d keys of the killed load are there", n)
 		}
-		if after := filesIn(t, s.folder.dir); len(after) != len(before) {
+		if after := filesIn(t, s.folder.Dir); len(after) != len(before) {
 			t.Errorf("%d files have become %d", len(before), len(after))
 		}
 	})

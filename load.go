@@ -184,7 +184,7 @@ func (l *Loader) join(ctx context.Context) error {
 		stale := own.holdsAny() && f.stager != own
 		f.mu.Unlock()
 		if stale {
-			return nil, 0, errFilter(f.name(), fmt.Errorf("%w: it was rebuilt or joined with another during the load; load again", ErrConfigMismatch))
+			return nil, 0, record.ErrorOf(f.name(), fmt.Errorf("%w: it was rebuilt or joined with another during the load; load again", ErrConfigMismatch))
 		}
 		layers, err := l.changes.apply(b, layers, f.epoch())
 		return layers, l.count, err
@@ -210,7 +210,7 @@ func (f *filter) rewriteAll(ctx context.Context, own *stage, job func(*build, []
 		f.committing, f.reserved, f.credit = false, 0, 0
 	}()
 	if rebuilding { // which keeps journals, and would lose this
-		return errFilter(f.name(), errRebuilding)
+		return record.ErrorOf(f.name(), errRebuilding)
 	}
 
 	b := f.newBuild(ctx)

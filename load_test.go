@@ -22,7 +22,7 @@ func TestLoadKeepsToMemoryAndDisk(t *testing.T) {
 			scratchFiles.Add(1)
 			mu.Lock()
 			defer mu.Unlock()
-			disk, bulk = max(disk, dataBytes(t, s, "*")), max(bulk, s.budget.used.Load())
+			disk, bulk = max(disk, dataBytes(t, s, "*")), max(bulk, s.budget.Used())
 		}
 		return nil
 	}}})

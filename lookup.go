@@ -17,13 +17,23 @@ import (
 // lock: only to index changes that it is the first to look at, or in a
 // read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (bool, error) {
-	if !f.raw {
-		count, err := f.count(f.value(key))
-		return count > 0, err
+	// valuer.value and filter.count are written out: the fewer instructions a call
+	// has, the more calls the processor overlaps while it waits for memory.
+	var (
+		value uint64
+		err   error
+	)
+	switch {
+	case f.raw:
+		value = keyhash.Sum(key)
+	case f.exact:
+		value, err = f.keyType.Number(key)
+	default:
+		value, err = f.keyType.Hash(key)
 	}
-	// The commonest case is written out: the fewer instructions a call has, the
-	// more calls the processor overlaps while it waits for memory.
-	value := keyhash.Sum(key)
+	if err != nil {
+		return false, err
+	}
 	if count := f.peek(value); count < span.Unready {
 		return count > 0, nil
 	}
@@ -37,10 +47,15 @@ func (f *Filter) HasString(key string) (bool, error) { return f.Has(bytesOf(key)
 // HasUint64 is [Filter.Has] for the decimal text of n.
 func (f *Filter) HasUint64(n uint64) (bool, error) {
 	var err error
-	if !f.plainNumbers {
-		if n, err = f.numberValue(n); err != nil {
-			return false, err
-		}
+	switch {
+	case f.plainNumbers:
+	case f.exact:
+		n, err = f.keyType.NumberUint64(n)
+	default:
+		n, err = f.keyType.HashUint64(n)
+	}
+	if err != nil {
+		return false, err
 	}
 	count := f.peek(n)
 	if count >= span.Unready {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/sorted"
 )
 
@@ -21,9 +22,8 @@ func (f *filter) overlayOf(s *snapshot) (*overlay, error) {
 		values += int64(n)
 	}
 	o := &overlay{f.newSorter(values), f.newSorter(values)}
-	// A reader's scratch files are nameless, so these need no cleaning up after Close.
-	o.adds.scratch.folder = &folder{readOnly: true}
-	o.removes.scratch.folder = o.adds.scratch.folder
+	// Nameless files need no cleaning up, so these may outlast the store.
+	o.adds.scratch, o.removes.scratch = new(folder.Scratch), new(folder.Scratch)
 	for i, t := range s.tables {
 		err := t.eachChange(func(values []uint64, by int32) error {
 			for _, later := range s.tables[i+1:] {

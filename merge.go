@@ -68,8 +68,8 @@ func (f *filter) exclusively(ctx context.Context, job func(context.Context) erro
 	f.mu.Lock()
 	segments := segmentsOf(f.layers)
 	for _, s := range segments {
-		s.hold()
-		defer s.release()
+		s.Hold()
+		defer s.Release()
 	}
 	f.mu.Unlock()
 	return job(ctx)
@@ -133,13 +133,13 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 		return context.Cause(f.ctx)
 	}
 	layers := f.layers
-	p.hold()
+	p.Hold()
 	if p.index != nil {
-		p.index.hold()
-		defer p.index.release()
+		p.index.Hold()
+		defer p.index.Release()
 	}
 	f.mu.Unlock()
-	defer p.release()
+	defer p.Release()
 
 	b := f.newBuild(ctx)
 	defer b.close()
@@ -209,7 +209,7 @@ func (f *filter) failed(job string, err error) {
 		return
 	}
 	f.mu.Lock()
-	f.failure, f.failedAt, f.credit = errFilter(f.name(), err), time.Now(), 0
+	f.failure, f.failedAt, f.credit = record.ErrorOf(f.name(), err), time.Now(), 0
 	f.mu.Unlock()
 	f.store.options.Logger.Error("filterstore: background "+job+" failed", "filter", f.name(), "error", err)
 }

@@ -16,7 +16,7 @@ func (s *segment) mapFile() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mapping == nil {
-		m, err := s.folder.fs.Map(s.path, false)
+		m, err := s.folder.FS.Map(s.path, false)
 		if err != nil {
 			return damage.Classify(s.path, err)
 		}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/filterstore/filterstore/internal/head"
+	"github.com/filterstore/filterstore/internal/listing"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -45,7 +47,7 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 			return nil, err
 		}
 		if err := f.record.Load().Same(wanted); err != nil {
-			return nil, errFilter(name, err)
+			return nil, record.ErrorOf(name, err)
 		}
 		return f, nil
 	}
@@ -90,7 +92,7 @@ func (b *build) install(r *record.Filter, overDamaged bool) (*Filter, error) {
 	defer s.admin.Unlock()
 	var damaged *record.Filter
 	if err := s.checkFree(r.Name); err != nil {
-		if _, openErr := s.open(r.Name); !overDamaged || !errors.Is(openErr, ErrCorrupt) || errors.Is(openErr, errNamesLost) {
+		if _, openErr := s.open(r.Name); !overDamaged || !errors.Is(openErr, ErrCorrupt) || errors.Is(openErr, listing.ErrNamesLost) {
 			return nil, err
 		}
 		damaged, _ = s.find(r.Name)
@@ -121,11 +123,11 @@ func (b *build) install(r *record.Filter, overDamaged bool) (*Filter, error) {
 // keep spares the new files that a committed record names.
 func (b *build) keep(r *record.Filter) {
 	named := map[string]bool{}
-	for _, path := range b.folder.paths(r) {
+	for _, path := range b.folder.Paths(r) {
 		named[path] = true
 	}
 	for _, s := range b.made {
-		s.obsolete.Store(!named[s.path])
+		s.Obsolete.Store(!named[s.path])
 	}
 	b.journals = nil
 }
@@ -134,7 +136,7 @@ func (s *Store) checkFree(name string) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if _, taken := s.names[name]; taken {
-		return errFilter(name, ErrExists)
+		return record.ErrorOf(name, ErrExists)
 	}
 	return s.namesLost
 }
@@ -210,29 +212,29 @@ func (s *Store) open(name string) (*Filter, error) {
 func (s *Store) find(name string) (r *record.Filter, err error) {
 	if !s.options.ReadOnly {
 		if err := s.checkFree(name); !errors.Is(err, ErrExists) {
-			return nil, cmp.Or(err, errFilter(name, ErrNotFound))
+			return nil, cmp.Or(err, record.ErrorOf(name, ErrNotFound))
 		}
 	}
-	err = s.readCatalog(func(in *contents) error {
-		r, err = in.find(name, 0)
+	err = s.readCatalog(func(in *listing.Listing) error {
+		r, err = in.Find(name, 0)
 		return err
 	})
 	return r, err
 }
 
 // findByID reads the record of a filter that may have been renamed.
-func (s *Store) findByID(known stamp, name string, id uint64) (r *record.Filter, err error) {
-	err = s.catalog.read(known, func(in *contents) error {
-		r, err = in.find(name, id)
+func (s *Store) findByID(known head.Stamp, name string, id uint64) (r *record.Filter, err error) {
+	err = s.catalog.read(known, func(in *listing.Listing) error {
+		r, err = in.Find(name, id)
 		return err
 	})
 	return r, err
 }
 
-func (s *Store) readCatalog(use func(*contents) error) (err error) {
-	var known stamp
+func (s *Store) readCatalog(use func(*listing.Listing) error) (err error) {
+	var known head.Stamp
 	if s.options.ReadOnly {
-		if known, err = s.catalog.head.read(); err != nil {
+		if known, err = s.catalog.head.Read(); err != nil {
 			return err
 		}
 	}
@@ -242,8 +244,9 @@ func (s *Store) readCatalog(use func(*contents) error) (err error) {
 // Filters returns the names of all filters, in byte order.
 func (s *Store) Filters() (names []string, err error) {
 	err = s.running(context.Background(), func(context.Context) error {
-		return s.readCatalog(func(in *contents) error {
-			return in.scan(func(name string, _ []byte) { names = append(names, name) })
+		return s.readCatalog(func(in *listing.Listing) error {
+			names, err = in.Names()
+			return err
 		})
 	})
 	return names, err
@@ -256,7 +259,7 @@ func (s *Store) DeleteFilter(name string) error {
 			return err
 		}
 		if err := s.checkFree(name); !errors.Is(err, ErrExists) {
-			return cmp.Or(err, errFilter(name, ErrNotFound))
+			return cmp.Or(err, record.ErrorOf(name, ErrNotFound))
 		}
 		s.commitMu.Lock()
 		r, _ := s.find(name) // the next Open sweeps up after a record that cannot be read
@@ -287,11 +290,11 @@ func (s *Store) forget(name string, r *record.Filter) {
 		delete(s.byID, f.id)
 	}
 	s.mu.Unlock()
-	if f != nil && f.retire(errFilter(name, ErrNotFound), true) {
+	if f != nil && f.retire(record.ErrorOf(name, ErrNotFound), true) {
 		return
 	}
 	if r != nil {
-		s.folder.remove(s.folder.paths(r)...)
+		s.folder.Remove(s.folder.Paths(r)...)
 	}
 }
 

@@ -8,8 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/listing"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // This file is what Open does with the directory that it finds.
@@ -19,11 +23,11 @@ func (s *Store) exists() (bool, error) {
 	if _, err := s.options.fs.Size(s.catalog.path); !errors.Is(err, fs.ErrNotExist) {
 		return true, err
 	}
-	files, err := s.folder.list()
+	files, err := s.folder.List()
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	known, _ := s.catalog.head.read()
+	known, _ := s.catalog.head.Read()
 	return len(files) > 0 || known.Generation > 1, nil
 }
 
@@ -32,14 +36,14 @@ func (s *Store) openReader() error {
 	if exists, err := s.exists(); err != nil || !exists {
 		return cmp.Or(err, fmt.Errorf("store %s: %w", s.dir, ErrNotFound))
 	}
-	known, headErr := s.catalog.head.read()
+	known, headErr := s.catalog.head.Read()
 	if err := s.catalog.vet(); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.catalog.read(known, func(*contents) error { return nil }), headErr); err != nil {
+	if err := cmp.Or(s.catalog.read(known, func(*listing.Listing) error { return nil }), headErr); err != nil {
 		return err
 	}
-	return s.catalog.head.watch()
+	return s.catalog.head.Watch()
 }
 
 func (s *Store) openWriter() error {
@@ -66,46 +70,44 @@ func (s *Store) openWriter() error {
 	}
 
 	// A head that cannot be read says nothing, and is written anew.
-	known, lastWriter, err := s.catalog.head.readAll()
+	known, lastWriter, err := s.catalog.head.ReadAll()
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		return err
 	}
 	live, complete := map[string]bool{}, true
 	var (
-		found    stamp
+		found    head.Stamp
 		leftover []journal.ID
 	)
-	err = s.catalog.read(known, func(in *contents) error {
-		found = in.stamp
-		return in.scan(func(name string, data []byte) {
-			s.names[name] = nil
-			r, err := in.decode(name, data)
-			if err != nil {
+	err = s.catalog.read(known, func(in *listing.Listing) error {
+		found = in.Stamp
+		return in.Each(func(name string, r *record.Filter, err error) {
+			if s.names[name] = nil; err != nil {
 				complete = false
 				return
 			}
-			for _, path := range s.folder.paths(r) {
+			for _, path := range s.folder.Paths(r) {
 				live[path] = true
 			}
-			if n := len(r.Journals); n > 0 && lastWriter != writerClosed {
+			if n := len(r.Journals); n > 0 && lastWriter != head.Closed {
 				leftover = append(leftover, journal.ID{Filter: r.ID, File: r.Journals[n-1].File})
 			}
 		})
 	})
-	if errors.Is(err, errNamesLost) {
+	if errors.Is(err, listing.ErrNamesLost) {
 		s.namesLost, complete, err = err, false, nil
 	}
 	if err == nil {
 		s.catalog.written = found
-		err = cmp.Or(s.catalog.settle(), files.MakeDir(s.folder.dir))
+		err = cmp.Or(s.catalog.settle(), files.MakeDir(s.folder.Dir))
 	}
 	if err == nil {
-		err = s.catalog.head.write(found, writerOpen)
+		err = s.catalog.head.Write(found, head.Open)
 	}
 	// Sync must cover a killed writer's changes too, in filters that nobody opens.
 	for i := 0; err == nil && i < len(leftover); i++ {
 		id := leftover[i]
-		if err = journal.SyncLeftover(files, s.folder.path(id.Filter, id.File, journalSuffix), id); errors.Is(err, ErrCorrupt) {
+		if err = journal.SyncLeftover(files, s.folder.JournalPath(id.Filter, id.File), id); errors.Is(err, ErrCorrupt) {
 			err = nil // that filter reports it, and the others stay usable
 		}
 	}
@@ -113,9 +115,9 @@ func (s *Store) openWriter() error {
 		return err
 	}
 	// Only a catalog that is whole can say that a file is not needed.
-	paths, err := s.folder.list()
-	s.folder.remove(slices.DeleteFunc(paths, func(path string) bool {
-		return live[path] || !complete && filepath.Ext(path) != "."+scratchSuffix
+	paths, err := s.folder.List()
+	s.folder.Remove(slices.DeleteFunc(paths, func(path string) bool {
+		return live[path] || !complete && filepath.Ext(path) != folder.ScratchExt
 	})...)
 	return err
 }

@@ -2,6 +2,7 @@ package filterstore
 
 import (
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/table"
@@ -15,7 +16,7 @@ const (
 
 // pending is a journal, whose changes the segments lack, and their index.
 type pending struct {
-	shared
+	folder.Shared
 	file    uint64
 	epoch   int64
 	journal *journal.File
@@ -31,13 +32,13 @@ type index struct {
 	*table.Table
 	epoch    int64
 	addsOnly bool
-	shared
+	folder.Shared
 	bytes int64
 }
 
 func (f *filter) newPending(r record.Journal, file *journal.File) *pending {
 	p := &pending{file: r.File, epoch: r.Epoch, journal: file, indexed: file.End()}
-	p.own(f.store.folder, file.Path(), file.Close)
+	p.Own(f.store.folder, file.Path(), file.Close)
 	return p
 }
 
@@ -77,16 +78,12 @@ func (k Kind) tableMode() table.Mode {
 
 // newIndex returns an index of so many bytes, with the contents of old, if any.
 func (f *filter) newIndex(bytes, epoch int64, old *index) (*index, error) {
-	memory, err := f.store.budget.allocOrPage(bytes)
+	memory, err := f.store.budget.AllocTable(bytes)
 	if err != nil {
 		return nil, err
 	}
 	x := &index{epoch: epoch, addsOnly: f.kind == Bloom, bytes: bytes}
-	f.store.budget.tables.Add(bytes)
-	x.free = func() {
-		memory.release()
-		f.store.budget.tables.Add(-bytes)
-	}
+	x.Free = memory.Release
 	if old != nil {
 		x.Table = old.Grown(memory.Data)
 	} else {

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -147,7 +149,7 @@ func TestOpeningReadsNoPages(t *testing.T) {
 	must(t, s.Close())
 	for _, readOnly := range []bool{false, true} {
 		s := openStore(t, s.dir, Options{ReadOnly: readOnly, fs: osfs.FS{Hook: func(e osfs.Event) error {
-			if filepath.Ext(e.Path) == "."+segmentSuffix {
+			if filepath.Ext(e.Path) == folder.SegmentExt {
 				t.Errorf("opening called %s on %s", e.Op, e.Path)
 			}
 			return nil
@@ -162,7 +164,7 @@ func TestKeysThatOutlivedOnePowerLossOutliveTheNext(t *testing.T) {
 	s, first, second := openStore(t, t.TempDir(), Options{manual: true}), t.TempDir(), t.TempDir()
 	must(t, create(t, s, "f", Config{}).AddBatch(keyRange(0, 5)))
 	must(t, os.CopyFS(first, os.DirFS(s.dir)))
-	must(t, newHead(osfs.FS{}, first).write(s.catalog.written, writerClosed))
+	must(t, head.New(osfs.FS{}, first).Write(s.catalog.written, head.Closed))
 	s = openStore(t, first, Options{manual: true})
 	must(t, s.Sync())
 	f, err := s.Filter("f")
@@ -171,7 +173,7 @@ func TestKeysThatOutlivedOnePowerLossOutliveTheNext(t *testing.T) {
 
 	// The second keeps the new tail without its last word.
 	must(t, os.CopyFS(second, os.DirFS(first)))
-	journal, err := os.OpenFile(newFolder(osfs.FS{}, second, false).paths(f.record.Load())[0], os.O_WRONLY, 0)
+	journal, err := os.OpenFile(folder.New(osfs.FS{}, second, false).Paths(f.record.Load())[0], os.O_WRONLY, 0)
 	must(t, err)
 	_, err = journal.WriteAt(make([]byte, 8), 512+9*8)
 	must(t, errors.Join(err, journal.Close()))

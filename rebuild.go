@@ -74,7 +74,7 @@ func (s *Store) draftOver(name string, cfg Config, old *record.Filter) (*filter,
 		return nil, err
 	}
 	if err := old.SameMeaning(settings); err != nil {
-		return nil, errFilter(name, fmt.Errorf("%w; to change that, build it under another name or delete it first", err))
+		return nil, record.ErrorOf(name, fmt.Errorf("%w; to change that, build it under another name or delete it first", err))
 	}
 	r := old.Clone()
 	settings.KeyRule = old.KeyRule
@@ -90,13 +90,13 @@ type rebuild struct {
 }
 
 func (r *rebuild) keep(p *pending) {
-	p.hold()
+	p.Hold()
 	r.journals = append(r.journals, p)
 }
 
 func (r *rebuild) release() {
 	for _, p := range r.journals {
-		p.release()
+		p.Release()
 	}
 }
 
@@ -116,7 +116,7 @@ func (l *Loader) startReplacing(existing *Filter) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.rebuild != nil {
-			return errFilter(f.name(), errRebuilding)
+			return record.ErrorOf(f.name(), errRebuilding)
 		}
 		err := f.seal()
 		if err == nil {
@@ -232,7 +232,7 @@ func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer x.free()
+	defer x.Free()
 	if err := f.reread(p, p.journal.All(), x.change); err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func TestRebuildOverDamageKeepsSettingsAndReaders(t *testing.T) {
 	f := create(t, s, "f", Config{Keys: "phone:US", FPRate: 1e-6})
 	must(t, errors.Join(f.AddString("202 555 0143"), f.SetCursor([]byte("kept"))))
 	seen, err := openStore(t, s.dir, Options{ReadOnly: true}).Filter("f")
-	must(t, errors.Join(err, s.Close(), os.Remove(s.folder.paths(f.record.Load())[0])))
+	must(t, errors.Join(err, s.Close(), os.Remove(s.folder.Paths(f.record.Load())[0])))
 
 	s = openStore(t, s.dir, Options{})
 	_, err = s.Filter("f")

@@ -114,7 +114,7 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 	if f.kind.hasRuns() {
 		words = 2
 	}
-	largest := max(min(budget.tableLimit(), 2<<30), mode.Bytes(2*maxAppend))
+	largest := max(min(budget.TableLimit(), 2<<30), mode.Bytes(2*maxAppend))
 	most := mode.Capacity(largest)
 	used := float64(max(p.values()+n, p.journal.Len()/words+n)) / float64(most)
 	behind := slices.ContainsFunc(f.pendings, func(p *pending) bool { return p.full })
@@ -134,15 +134,15 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 	if p.room() < n {
 		need := mode.Bytes(p.values() + n)
 		bytes := min(max(need, 2*p.tableBytes()), largest)
-		if ample := 4 * p.tableBytes(); behind && largest <= budget.free() {
+		if ample := 4 * p.tableBytes(); behind && largest <= budget.Free() {
 			bytes = largest // the stream that filled the last table goes on
-		} else if ample > bytes && ample <= min(largest, budget.free()/4) {
+		} else if ample > bytes && ample <= min(largest, budget.Free()/4) {
 			bytes = ample
 			if planned := mode.Bytes(int(min(f.settings.Capacity/4*5, uint64(most)))); planned >= need {
 				bytes = min(ample, planned)
 			}
 		}
-		if !budget.admitsTable(bytes) && (p.values() > 0 || !f.relieved) {
+		if !budget.AdmitsTable(bytes) && (p.values() > 0 || !f.relieved) {
 			f.relieved = true // an empty table gets its few bytes at the second try
 			return f.relieve, nil
 		}
@@ -182,8 +182,8 @@ func (f *filter) relieve() error {
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
 	for _, h := range holders {
 		err := h.rewrite(context.Background(), func(ctx context.Context) error {
-			before := s.budget.free()
-			if err := h.merge(ctx, true); err != nil || s.budget.free() > before {
+			before := s.budget.Free()
+			if err := h.merge(ctx, true); err != nil || s.budget.Free() > before {
 				return err
 			}
 			return h.mergeAll(ctx)

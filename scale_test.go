@@ -47,7 +47,7 @@ func TestTenThousandFilters(t *testing.T) {
 			wantAll(t, f, keysOf(i))
 		}
 		s.commitMu.Lock() // stops background merges, whose garbage would count as live
-		heap, used := liveHeap()-before, s.budget.used.Load()
+		heap, used := liveHeap()-before, s.budget.Used()
 		s.commitMu.Unlock()
 		if used > memory || heap > used+int64(filters)<<11 { // each handle takes about 2 KiB
 			t.Errorf("%d bytes of the budget and %d of the heap are in use", used, heap)
@@ -74,8 +74,8 @@ func TestFiltersShareTheBudget(t *testing.T) {
 	keys := keyRange(0, 60_000) // all together take three times the budget
 	for lot := range slices.Chunk(keys, 5000) {
 		for _, f := range filters {
-			if must(t, f.AddBatch(lot)); s.budget.used.Load() > memory+1<<20 {
-				t.Fatalf("%d bytes in use", s.budget.used.Load())
+			if must(t, f.AddBatch(lot)); s.budget.Used() > memory+1<<20 {
+				t.Fatalf("%d bytes in use", s.budget.Used())
 			}
 		}
 	}

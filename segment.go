@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
@@ -31,8 +32,8 @@ type segment struct {
 	span span.Span // a page is ready once it is verified
 
 	record.Segment
-	shared
-	folder *folder
+	folder.Shared
+	folder *folder.Folder
 	path   string
 
 	mu      sync.Mutex // guards mapping, and the writing of tail
@@ -49,15 +50,15 @@ type tail struct {
 	sums  []byte
 }
 
-func newSegment(d *folder, filter uint64, r record.Segment) *segment {
+func newSegment(d *folder.Folder, filter uint64, r record.Segment) *segment {
 	s := &segment{Segment: r, folder: d}
 	if s.span.Init(r.Pages); r.File == 0 {
-		s.free = func() {}
+		s.Free = func() {}
 		s.opened.Store(true)
 		return s
 	}
-	s.path = d.path(filter, r.File, segmentSuffix)
-	s.own(d, s.path, func() { s.mapping.Close() })
+	s.path = d.SegmentPath(filter, r.File)
+	s.Own(d, s.path, func() { s.mapping.Close() })
 	return s
 }
 
@@ -105,8 +106,8 @@ func (s *segment) checkPages(t tail, first int, pages []byte) error {
 // reads the file and not the mapping, so that the kernel reads ahead and the
 // process's resident size stays flat.
 func (s *segment) read(first int, pages []byte) error {
-	file, err := s.folder.fs.Open(s.path)
-	if errors.Is(err, fs.ErrNotExist) && s.folder.readOnly && s.isMapped() {
+	file, err := s.folder.FS.Open(s.path)
+	if errors.Is(err, fs.ErrNotExist) && s.folder.ReadOnly && s.isMapped() {
 		return s.readMapped(first, pages) // the writer has moved on
 	}
 	if err != nil {

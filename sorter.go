@@ -3,8 +3,10 @@ package filterstore
 import (
 	"errors"
 
+	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/extsort"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/sorted"
 )
@@ -15,13 +17,13 @@ type sorter struct {
 	filter  *filter
 	want    int64 // bytes
 	sort    *extsort.Sorter
-	memory  *block
-	scratch scratch
+	memory  *budget.Block
+	scratch *folder.Scratch
 }
 
 // newSorter takes the number of values to come, or unknownCount.
 func (f *filter) newSorter(count int64) *sorter {
-	s := &sorter{filter: f, want: min(f.store.budget.total/2, 1<<30), scratch: scratch{folder: f.store.folder, filter: f.id}}
+	s := &sorter{filter: f, want: min(f.store.budget.Total()/2, 1<<30), scratch: f.store.folder.Scratch(f.id)}
 	if count != unknownCount {
 		s.want = min(s.want, 20*count)
 	}
@@ -35,10 +37,10 @@ func (s *sorter) add(values []uint64) (err error) {
 	if s.sort == nil {
 		const least = 8 * extsort.MinMemory
 		budget := s.filter.store.budget
-		if s.memory, err = budget.alloc(budget.spare(max(s.want, least), max(least, budget.total/32))); err != nil {
+		if s.memory, err = budget.Alloc(budget.Spare(max(s.want, least), max(least, budget.Total()/32))); err != nil {
 			return err
 		}
-		open := func() (extsort.Scratch, error) { return s.scratch.open() }
+		open := func() (extsort.Scratch, error) { return s.scratch.Open() }
 		s.sort = extsort.New(osfs.Words(s.memory.Data), open, s.filter.kind == Counting)
 	}
 	return s.blame(s.sort.Add(values))
@@ -85,7 +87,7 @@ func (s *sorter) source() sorted.Source {
 
 func (s *sorter) blame(err error) error {
 	if errors.Is(err, extsort.ErrDamaged) {
-		return damage.In(s.scratch.files[0].Path(), "%v", err)
+		return damage.In(s.scratch.FirstPath(), "%v", err)
 	}
 	return err
 }
@@ -94,8 +96,8 @@ func (s *sorter) close() {
 	if s.sort != nil {
 		s.sort.Close()
 	}
-	s.scratch.close()
-	s.memory.release()
+	s.scratch.Close()
+	s.memory.Release()
 	s.sort, s.memory = nil, nil
 }
 

@@ -6,7 +6,9 @@ import (
 	"sync"
 
 	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/spill"
@@ -21,12 +23,13 @@ import (
 // filter's capacity is known to have room for them. The rest stay in the spill.
 type stage struct {
 	changes *bloomChanges
+	folder  *folder.Folder
 	shape   bloom.Shape
 	claim   func(values uint64) bool
 	open    bool // every spilled value was claimed
 	used    bool
 
-	memory   *block
+	memory   *budget.Block
 	resident []sync.Mutex // one for each of the first segments
 	folded   []foldedSegment
 }
@@ -41,7 +44,7 @@ func (c *bloomChanges) startStage(shape bloom.Shape, claim func(values uint64) b
 	if c.parts != shape.Segments {
 		return // the layers changed since the spill was made; a part must be a segment
 	}
-	s := &stage{changes: c, shape: shape, claim: claim, open: true, folded: make([]foldedSegment, shape.Segments)}
+	s := &stage{changes: c, folder: c.filter.store.folder, shape: shape, claim: claim, open: true, folded: make([]foldedSegment, shape.Segments)}
 	c.stage, c.spill.Admit = s, s.admit
 }
 
@@ -56,8 +59,8 @@ func (s *stage) admit(values int) spill.Absorber {
 	if !s.used {
 		s.used = true
 		budget, size := s.changes.filter.store.budget, int64(s.segmentBytes())
-		n := budget.spare(s.shape.Bytes(), 0) / size
-		if memory, err := budget.alloc(n * size); err == nil { // without it, all are folded
+		n := budget.Spare(s.shape.Bytes(), 0) / size
+		if memory, err := budget.Alloc(n * size); err == nil { // without it, all are folded
 			s.memory, s.resident = memory, make([]sync.Mutex, n)
 		}
 	}
@@ -86,8 +89,8 @@ func (s *stage) foldIfDue(ctx context.Context) error {
 		return err
 	}
 	budget := c.filter.store.budget
-	err := budget.inParallel(ctx, s.shape.Segments-len(s.resident), func(ctx context.Context, i int) error {
-		return budget.building(ctx, s.segmentBytes(), func(pages []byte) error { return s.fold(len(s.resident)+i, pages) })
+	err := budget.InParallel(ctx, s.shape.Segments-len(s.resident), func(ctx context.Context, i int) error {
+		return budget.Building(ctx, s.segmentBytes(), func(pages []byte) error { return s.fold(len(s.resident)+i, pages) })
 	})
 	c.spill.Forget()
 	return err
@@ -95,6 +98,7 @@ func (s *stage) foldIfDue(ctx context.Context) error {
 
 func (s *stage) fold(segment int, pages []byte) error {
 	c, to := s.changes, &s.folded[segment]
+	clear(pages)
 	if err := s.orInto(pages, segment); err != nil {
 		return err
 	}
@@ -107,9 +111,9 @@ func (s *stage) fold(segment int, pages []byte) error {
 		return err
 	}
 	if to.path == "" {
-		to.path = c.scratch.path()
+		to.path = s.folder.ScratchPath(c.filter.id)
 	}
-	file, err := c.scratch.folder.fs.Create(to.path)
+	file, err := s.folder.FS.Create(to.path)
 	if err != nil {
 		return err
 	}
@@ -128,7 +132,7 @@ func (s *stage) orInto(pages []byte, segment int) error {
 	if from.path == "" {
 		return nil
 	}
-	file, err := s.changes.scratch.folder.fs.Open(from.path)
+	file, err := s.folder.FS.Open(from.path)
 	if err != nil {
 		return damage.Classify(from.path, err)
 	}
@@ -153,7 +157,7 @@ func (s *stage) orInto(pages []byte, segment int) error {
 // done frees a segment's scratch file.
 func (s *stage) done(segment int) {
 	if s != nil && s.folded[segment].path != "" {
-		s.changes.scratch.folder.remove(s.folded[segment].path)
+		s.folder.Remove(s.folded[segment].path)
 		s.folded[segment].path = ""
 	}
 }
@@ -165,7 +169,7 @@ func (s *stage) close() {
 	for i := range s.folded {
 		s.done(i)
 	}
-	s.memory.release()
+	s.memory.Release()
 }
 
 // loads is the part of a filter that loaders need.

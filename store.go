@@ -17,6 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/cpu"
 
+	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
@@ -65,9 +68,9 @@ type Store struct {
 
 	options Options
 	dir     string
-	folder  *folder
+	folder  *folder.Folder
 	catalog *catalog
-	budget  *budget
+	budget  *budget.Budget
 	lock    io.Closer
 
 	ctx     context.Context // ends when Close begins
@@ -115,7 +118,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 		o.Clock = time.Now
 	}
 	s := &Store{
-		options: o, dir: dir, folder: newFolder(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: newBudget(o.Memory),
+		options: o, dir: dir, folder: folder.New(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: budget.New(o.Memory),
 		merges: make(chan struct{}, 4), names: map[string]*filter{}, byID: map[uint64]*filter{}, loaders: map[*Loader]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
@@ -307,7 +310,7 @@ func (s *Store) Close() error {
 	if !s.options.ReadOnly {
 		err = s.eachFilter((*filter).finish)
 		if err = cmp.Or(err, s.noteLengths(), s.failed()); err == nil {
-			err = s.catalog.head.write(s.catalog.written, writerClosed)
+			err = s.catalog.head.Write(s.catalog.written, head.Closed)
 		}
 	}
 	for _, f := range s.openFilters() {
@@ -340,7 +343,7 @@ func (s *Store) noteLengths() error {
 
 func (s *Store) letGo() error {
 	s.cancel(errStoreClosed)
-	if s.catalog.head.mapping.Close(); s.lock == nil {
+	if s.catalog.head.Close(); s.lock == nil {
 		return nil
 	}
 	return s.lock.Close()

@@ -67,7 +67,7 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, operation setOp
 func (b *build) combine(layers []*layer, sources []*Filter, operation setOperation) ([]*layer, error) {
 	for _, source := range sources {
 		if err := source.record.Load().Joinable(b.settings); err != nil {
-			return nil, errFilter(source.name(), err)
+			return nil, record.ErrorOf(source.name(), err)
 		}
 	}
 	for _, source := range sources {
@@ -148,12 +148,12 @@ func (b *build) or(l, from *layer) (*layer, error) {
 	budget, size := b.filter.store.budget, l.bloom.Pages*pageSize
 	segments := slices.Clone(l.segments)
 	b.progress.expect(l.bloom.Bytes())
-	err := budget.inParallel(b.ctx, len(segments), func(ctx context.Context, i int) error {
+	err := budget.InParallel(b.ctx, len(segments), func(ctx context.Context, i int) error {
 		defer b.progress.step(int64(size))
 		if from.segments[i].File == 0 {
 			return nil
 		}
-		return budget.building(ctx, size, func(pages []byte) (err error) {
+		return budget.Building(ctx, size, func(pages []byte) (err error) {
 			if err := from.segments[i].read(0, pages); err != nil {
 				return err
 			}
@@ -227,7 +227,7 @@ func (b *build) keepRate(layers []*layer) error {
 		layers[i] = newLayer(of, l.segments)
 	}
 	if promised() > (1-forGrowth)*budget {
-		return errFilter(b.filter.name(), fmt.Errorf(
+		return record.ErrorOf(b.filter.name(), fmt.Errorf(
 			"%w: the union would pass the false-positive rate of %g; build the filters with the capacity of the whole", ErrFull, b.settings.FPRate))
 	}
 	return nil

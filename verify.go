@@ -6,7 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/head"
+	"github.com/filterstore/filterstore/internal/listing"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -22,10 +23,10 @@ func (s *Store) Verify(ctx context.Context) error {
 		if err := s.catalog.vet(); err != nil {
 			return err
 		}
-		known, headErr := s.catalog.head.read()
-		err := s.catalog.read(known, func(in *contents) error {
-			return in.scan(func(name string, data []byte) {
-				if r, err := in.decode(name, data); err != nil {
+		known, headErr := s.catalog.head.Read()
+		err := s.catalog.read(known, func(in *listing.Listing) error {
+			return in.Each(func(_ string, r *record.Filter, err error) {
+				if err != nil {
 					found = append(found, err)
 				} else {
 					records = append(records, r)
@@ -43,13 +44,13 @@ func (s *Store) Verify(ctx context.Context) error {
 			progress.expect(c.bytes)
 		}
 		var mu sync.Mutex
-		err = s.budget.inParallel(ctx, len(checks), func(ctx context.Context, i int) error {
+		err = s.budget.InParallel(ctx, len(checks), func(ctx context.Context, i int) error {
 			c := checks[i]
 			err := c.run(ctx)
 			if progress.step(c.bytes); err != nil && ctx.Err() == nil && s.stillHas(c.filter, c.path) {
 				mu.Lock()
 				defer mu.Unlock()
-				found = append(found, errFilter(c.filter.Name, err))
+				found = append(found, record.ErrorOf(c.filter.Name, err))
 			}
 			return nil
 		})
@@ -69,15 +70,15 @@ func (s *Store) checksOf(r *record.Filter) (checks []fileCheck) {
 		for _, described := range l.Segments {
 			if segment := newSegment(s.folder, r.ID, described); segment.File != 0 {
 				checks = append(checks, fileCheck{r, segment.path, int64(segment.pageBytes()), func(ctx context.Context) error {
-					return s.budget.building(ctx, segment.pageBytes(), func(pages []byte) error { return segment.read(0, pages) })
+					return s.budget.Building(ctx, segment.pageBytes(), func(pages []byte) error { return segment.read(0, pages) })
 				}})
 			}
 		}
 	}
 	for _, j := range r.Journals {
-		path := s.folder.path(r.ID, j.File, journalSuffix)
+		path := s.folder.JournalPath(r.ID, j.File)
 		checks = append(checks, fileCheck{r, path, 8 * int64(j.Words), func(context.Context) error {
-			file, err := journal.Open(s.folder.fs, path, journal.ID{Filter: r.ID, File: j.File}, false)
+			file, err := s.folder.OpenJournal(r.ID, j.File, false)
 			if err != nil {
 				return err
 			}
@@ -93,9 +94,9 @@ func (s *Store) checksOf(r *record.Filter) (checks []fileCheck) {
 
 // stillHas tells a damaged file from one that the writer has replaced.
 func (s *Store) stillHas(filter *record.Filter, path string) bool {
-	r, err := s.findByID(stamp{}, filter.Name, filter.ID)
+	r, err := s.findByID(head.Stamp{}, filter.Name, filter.ID)
 	if err != nil {
 		return !errors.Is(err, ErrNotFound)
 	}
-	return slices.Contains(s.folder.paths(r), path)
+	return slices.Contains(s.folder.Paths(r), path)
 }

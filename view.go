@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/table"
 )
@@ -25,7 +26,7 @@ type view struct {
 	plain  bool          // it is a Bloom filter without a TTL
 
 	pins  atomic.Int32
-	held  []*shared
+	held  []*folder.Shared
 	views *sync.WaitGroup // of the store, which waits for all views to go
 }
 
@@ -43,20 +44,20 @@ func (f *filter) publish() {
 			v.probes = append(v.probes, l.probe)
 		}
 		for _, s := range l.segments {
-			v.held = append(v.held, &s.shared)
+			v.held = append(v.held, &s.Shared)
 		}
 	}
 	for _, p := range f.pendings {
-		v.held = append(v.held, &p.shared)
+		v.held = append(v.held, &p.Shared)
 		if p.index != nil {
-			v.tables, v.held = append(v.tables, p.index), append(v.held, &p.index.shared)
+			v.tables, v.held = append(v.tables, p.index), append(v.held, &p.index.Shared)
 		}
 		if f.head != nil {
 			v.tail = p.journal
 		}
 	}
 	for _, s := range v.held {
-		s.hold()
+		s.Hold()
 	}
 	v.pins.Store(1)
 	v.views.Add(1)
@@ -88,7 +89,7 @@ func (v *view) releaseSoon() {
 
 func (v *view) free() {
 	for _, s := range v.held {
-		s.release()
+		s.Release()
 	}
 	v.views.Done()
 }

@@ -1,0 +1,97 @@
+// Package folder is the directory of a store's segments, journals and scratch
+// files: their names, which are made of numbers alone, and their lifetimes.
+package folder
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+
+	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
+)
+
+// Name is the folder's name within the store.
+const Name = "data"
+
+// The endings of file names.
+const (
+	SegmentExt = ".seg"
+	JournalExt = ".log"
+	ScratchExt = ".tmp"
+)
+
+var ownName = regexp.MustCompile(`^[0-9a-f]{16}-[0-9a-f]{16}\.(seg|log|tmp)$`)
+
+// Folder is one store's folder. All calls may run side by side.
+type Folder struct {
+	FS       osfs.FS
+	Dir      string
+	ReadOnly bool
+}
+
+// New returns the folder of the store in a directory, and creates nothing.
+func New(fs osfs.FS, storeDir string, readOnly bool) *Folder {
+	return &Folder{FS: fs, Dir: filepath.Join(storeDir, Name), ReadOnly: readOnly}
+}
+
+func (d *Folder) path(filter, file uint64, ext string) string {
+	return filepath.Join(d.Dir, fmt.Sprintf("%016x-%016x%s", filter, file, ext))
+}
+
+// SegmentPath names a filter's segment.
+func (d *Folder) SegmentPath(filter, file uint64) string { return d.path(filter, file, SegmentExt) }
+
+// JournalPath names a filter's journal.
+func (d *Folder) JournalPath(filter, file uint64) string { return d.path(filter, file, JournalExt) }
+
+// CreateJournal is journal.Create, and leaves no file if it fails.
+func (d *Folder) CreateJournal(filter, file uint64) (*journal.File, error) {
+	path := d.JournalPath(filter, file)
+	j, err := journal.Create(d.FS, path, journal.ID{Filter: filter, File: file})
+	if err != nil {
+		d.Remove(path)
+	}
+	return j, err
+}
+
+// OpenJournal is journal.Open.
+func (d *Folder) OpenJournal(filter, file uint64, writable bool) (*journal.File, error) {
+	return journal.Open(d.FS, d.JournalPath(filter, file), journal.ID{Filter: filter, File: file}, writable)
+}
+
+// Paths lists the files of a record.
+func (d *Folder) Paths(r *record.Filter) []string {
+	var paths []string
+	for _, l := range r.Layers {
+		for _, s := range l.Segments {
+			if s.File != 0 {
+				paths = append(paths, d.SegmentPath(r.ID, s.File))
+			}
+		}
+	}
+	for _, j := range r.Journals {
+		paths = append(paths, d.JournalPath(r.ID, j.File))
+	}
+	return paths
+}
+
+// List returns the paths of all files that a store could have made here.
+func (d *Folder) List() ([]string, error) {
+	names, err := d.FS.List(d.Dir)
+	var paths []string
+	for _, name := range names {
+		if ownName.MatchString(name) {
+			paths = append(paths, filepath.Join(d.Dir, name))
+		}
+	}
+	return paths, err
+}
+
+// Remove deletes files that nothing refers to. The store's next writer sweeps up any that stay.
+func (d *Folder) Remove(paths ...string) {
+	for _, path := range paths {
+		_ = d.FS.Remove(path)
+	}
+}

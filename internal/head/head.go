@@ -1,0 +1,118 @@
+// Package head is the small file that repeats the catalog's generation. Readers
+// in other processes map it, to notice a commit with one load. It also exposes a
+// catalog that was swapped for an older one, and tells a writer whether the last
+// one was killed. Its changes are not synced: after power loss it may lag, but
+// it never leads.
+package head
+
+import (
+	"encoding/binary"
+	"errors"
+	"path/filepath"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/osfs"
+)
+
+// Stamp identifies one state of one store's catalog.
+type Stamp struct{ Store, Generation uint64 }
+
+// Writer is the state of a store's writer.
+type Writer uint32
+
+// The states of a writer.
+const (
+	Closed Writer = iota
+	Open
+	Waiting // for the catalog, which readers have locked
+)
+
+// Name is the file's name within the store.
+const Name = "head"
+
+const (
+	magic = "FSHEAD\r\n"
+	size  = 32
+)
+
+// File is one store's head. The caller serialises Write, and runs nothing beside Watch or Close.
+type File struct {
+	fs      osfs.FS
+	path    string
+	mapping *osfs.Mapping
+	word    *uint64
+}
+
+// New returns the head of the store in a directory, and creates nothing.
+func New(fs osfs.FS, dir string) *File { return &File{fs: fs, path: filepath.Join(dir, Name)} }
+
+// Path returns the file's name.
+func (h *File) Path() string { return h.path }
+
+// Write creates or changes the file.
+func (h *File) Write(s Stamp, writer Writer) error {
+	b := binary.LittleEndian.AppendUint64([]byte(magic), s.Store)
+	b = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(b, s.Generation), uint32(writer))
+	file, err := h.fs.Create(h.path)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(binary.LittleEndian.AppendUint32(b, damage.Sum(b)), 0)
+	return errors.Join(err, file.Close())
+}
+
+// Read returns the stamp.
+func (h *File) Read() (Stamp, error) {
+	s, _, err := h.ReadAll()
+	return s, err
+}
+
+// ReadAll returns the stamp and the writer's state. With an error, that is Open.
+func (h *File) ReadAll() (s Stamp, writer Writer, err error) {
+	le := binary.LittleEndian
+	file, err := h.fs.Open(h.path)
+	if err != nil {
+		return s, Open, damage.Classify(h.path, err)
+	}
+	defer file.Close()
+	for range 100 { // a read may overlap the writer's write
+		var b [size]byte
+		if _, err := file.ReadAt(b[:], 0); err != nil {
+			return s, Open, damage.Classify(h.path, err)
+		}
+		if string(b[:8]) == magic && le.Uint32(b[28:]) == damage.Sum(b[:28]) {
+			return Stamp{le.Uint64(b[8:]), le.Uint64(b[16:])}, Writer(le.Uint32(b[24:])), nil
+		}
+		runtime.Gosched()
+	}
+	return s, Open, damage.In(h.path, "it fails its checksum; opening the store for writing repairs it")
+}
+
+// GiveWay lets a waiting writer have the catalog first. It gives up soon, as the writer may be dead.
+func (h *File) GiveWay() {
+	_ = osfs.Retry(100*time.Millisecond, func() (bool, error) {
+		_, writer, _ := h.ReadAll()
+		return writer != Waiting, nil
+	})
+}
+
+// Watch maps the file for Generation.
+func (h *File) Watch() (err error) {
+	if h.mapping, err = h.fs.Map(h.path, false); err != nil {
+		return damage.Classify(h.path, err)
+	}
+	if len(h.mapping.Data) < size {
+		return damage.In(h.path, "it ends too early")
+	}
+	h.word = &osfs.Words(h.mapping.Data)[2]
+	return nil
+}
+
+// Generation is good only for seeing a change. It may fault.
+func (h *File) Generation() uint64 { return atomic.LoadUint64(h.word) }
+
+// Close undoes Watch, if that was called.
+func (h *File) Close() { h.mapping.Close() }
