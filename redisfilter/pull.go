@@ -72,7 +72,7 @@ func (v *view) export(ctx context.Context, w io.Writer, used [][]uint64) error {
 		size := l.Pages * bloom.PageSize
 		segment = slices.Grow(segment[:0], size)[:size]
 		for shards := range slices.Chunk(l.shards, l.perSegment) {
-			if err := v.download(ctx, shards, segment); err != nil {
+			if err := v.downloadSegment(ctx, shards, segment); err != nil {
 				return err
 			}
 			if err := out.Block(segment); err != nil {
@@ -83,48 +83,27 @@ func (v *view) export(ctx context.Context, w io.Writer, used [][]uint64) error {
 	return nil
 }
 
-func (v *view) download(ctx context.Context, shards []shard, segment []byte) error {
+func (s *Store) downloadSegment(ctx context.Context, shards []shard, segment []byte) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for n, s := range shards {
+	for n, from := range shards {
 		group.Go(func() error {
-			pipe := v.client.Pipeline() // which a client-side cache never answers
-			pages := pipe.GetRange(ctx, s.key, 0, int64(s.size-1))
-			if _, err := pipe.Exec(ctx); err != nil {
-				return err
-			}
-			if copy(segment[n*shardPages*bloom.PageSize:], pages.Val()) != s.size {
-				return errLost(s.key)
-			}
-			return nil
+			pages, err := s.download(ctx, from)
+			copy(segment[n*shardPages*bloom.PageSize:], pages)
+			return err
 		})
 	}
 	return group.Wait()
 }
 
-// exporter is the Export of a filter, local or in Redis.
-type exporter func(context.Context, io.Writer) error
-
-// pipe has read consume the stream. If the export fails first, its error is the one returned.
-func (export exporter) pipe(ctx context.Context, read func(io.Reader) error) error {
-	r, w := io.Pipe()
-	exported := make(chan error, 1)
-	go func() {
-		err := export(ctx, w)
-		w.CloseWithError(err)
-		exported <- err
-	}()
-	err := read(r)
-	r.Close()
-	if exportErr := <-exported; err != nil && exportErr != nil && !errors.Is(exportErr, io.ErrClosedPipe) {
-		return exportErr
+// download reads the pages of a shard.
+func (s *Store) download(ctx context.Context, from shard) ([]byte, error) {
+	pipe := s.client.Pipeline() // which a client-side cache never answers
+	reply := pipe.GetRange(ctx, from.key, 0, int64(from.size-1))
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
 	}
-	return err
-}
-
-func (export exporter) into(ctx context.Context, to *filterstore.Store, name string) (f *filterstore.Filter, err error) {
-	err = export.pipe(ctx, func(r io.Reader) error {
-		f, err = to.Import(ctx, name, r)
-		return err
-	})
-	return f, err
+	if len(reply.Val()) != from.size {
+		return nil, errLost(from.key)
+	}
+	return reply.Bytes()
 }

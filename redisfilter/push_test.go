@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -101,6 +102,37 @@ func mergeBesideAdds(t site) {
 	t.wantNoLitter()
 }
 
+// TestMergeGivesTheBitsOfUnion also checks which merges need a temporary directory.
+func TestMergeGivesTheBitsOfUnion(t *testing.T) {
+	s, probes := alone(t), numbered("stranger", 20_000)
+	for name, c := range map[string]struct {
+		capacity     uint64
+		ours, theirs [][]byte
+		fits         bool
+	}{
+		"shards":       {15e6, numbered("a", 5000), numbered("b", 5000), true},
+		"repeats":      {6000, numbered("a", 5000), numbered("a", 5500), true},
+		"fewer layers": {100, numbered("a", 9000), numbered("a", 50), true},
+		"more layers":  {100, numbered("a", 50), numbered("a", 9000), false},
+		"too full":     {20_000, numbered("a", 12_000), numbered("b", 12_000), false},
+	} {
+		cfg := filterstore.Config{Capacity: c.capacity, FPRate: 0.05}
+		ours, theirs := localFilter(t, cfg, c.ours, nil), localFilter(t, cfg, c.theirs, nil)
+		f := must(s.store().Replace(ctx, "f", ours))
+		diskless := must(New(s.client(), &Options{TempDir: filepath.Join(t.TempDir(), "missing")}))
+		if _, err := diskless.Merge(ctx, "f", theirs); (err == nil) != c.fits {
+			t.Fatalf("%s: without a temporary directory: %v", name, err)
+		} else if err != nil {
+			must(s.store().Merge(ctx, "f", theirs))
+		}
+		wantAll(t, f, slices.Concat(c.ours, c.theirs))
+		if ok(t, ours.Union(ctx, theirs)); !slices.Equal(must(f.HasBatch(ctx, nil, probes)), must(ours.HasBatch(nil, probes))) {
+			t.Errorf("%s: the answers differ from a union's", name)
+		}
+		s.wantNoLitter()
+	}
+}
+
 func TestRefusedMergeChangesNothing(t *testing.T) {
 	s := alone(t)
 	cfg, keys := filterstore.Config{Capacity: 20_000}, numbered("k", 20_000)
@@ -122,10 +154,13 @@ func TestRefusedMergeChangesNothing(t *testing.T) {
 func TestEveryStep(t *testing.T) {
 	errDead := errors.New("the client is dead")
 	cfg := filterstore.Config{Capacity: 100, FPRate: 1e-9}
+	unsized := filterstore.Config{FPRate: 1e-9}
 	old, pushed, flood, others := numbered("old", 50), numbered("pushed", 50), numbered("flood", 800), numbered("other", 800)
+	larger := localFilter(t, unsized, append(numbered("more", 700), pushed...), nil) // planned otherwise than an empty one
 	for name, change := range map[string]func(*Store, *filterstore.Filter) error{
-		"replace": func(s *Store, local *filterstore.Filter) error { return errOf(s.Replace(ctx, "f", local)) },
-		"merge":   func(s *Store, local *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", local)) },
+		"replace":       func(s *Store, local *filterstore.Filter) error { return errOf(s.Replace(ctx, "f", local)) },
+		"merge":         func(s *Store, local *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", local)) },
+		"merge on disk": func(s *Store, _ *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", larger)) },
 		"grow": func(s *Store, _ *filterstore.Filter) error {
 			f, err := s.Filter(ctx, "f")
 			if err != nil {
@@ -135,7 +170,10 @@ func TestEveryStep(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := alone(t)
+			s, cfg := alone(t), cfg
+			if name == "merge on disk" {
+				cfg = unsized
+			}
 			local := localFilter(t, cfg, pushed[:30], pushed[30:])
 			for _, fate := range []error{errDead, nil} {
 				for step, reached := 0, true; reached; step++ {
