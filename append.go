@@ -9,7 +9,6 @@ import (
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/span"
-	"github.com/filterstore/filterstore/internal/table"
 )
 
 // This file puts changes in the journal and then in the table.
@@ -166,7 +165,7 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, by int32) ([]bool
 	}
 	if len(values) == 1 {
 		if count := f.peek(values[0]); count < span.Unready {
-			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, by, nil)
+			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, []int32{0}, by)
 		}
 	}
 	w := workspaces.Get().(*workspace)
@@ -177,16 +176,12 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, by int32) ([]bool
 	if err != nil {
 		return changed, err
 	}
-	mode := f.kind.tableMode()
-	memory := sized(&w.rest, int(mode.Bytes(2*len(values))/8))
-	clear(memory)
-	w.earlier.Reset(mode, osfs.Bytes(memory))
-	return f.appendJudged(changed, w.values, counts, by, &w.earlier)
+	return f.appendJudged(changed, w.values, counts, w.repeats.Count(values), by)
 }
 
-// appendJudged takes the values' counts from before the call, and an empty table
-// to find repeats with. It overwrites values.
-func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, by int32, earlier *table.Table) ([]bool, error) {
+// appendJudged takes each value's count from before the call, and how often it
+// stands earlier in values. It overwrites values.
+func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, earlier []int32, by int32) ([]bool, error) {
 	room := uint64(math.MaxUint64)
 	if f.counted && by == add {
 		room = f.limit - min(f.held(), f.limit)
@@ -200,25 +195,18 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, 
 		full    error
 	)
 	for i, value := range values {
-		var net int32
-		if earlier != nil {
-			net = earlier.Net(value)
-		}
-		changes := (v.settle(counts[i], net) == 0) == (by == add)
+		changes := (v.settle(counts[i], earlier[i]*by) == 0) == (by == add)
 		if changes || by == add && f.kind == Counting {
 			if room == 0 {
 				full = f.errFull(f.settings)
 				break
 			}
 			room--
-		} else if renew && net == 0 && p.index.Net(value) != by {
+		} else if renew && earlier[i] == 0 && p.index.Net(value) != by {
 			renewed++
 		} else {
 			changed = append(changed, false)
 			continue
-		}
-		if earlier != nil {
-			earlier.Change(values[i:i+1], by)
 		}
 		write, changed = append(write, value), append(changed, changes)
 	}

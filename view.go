@@ -109,7 +109,7 @@ type workspace struct {
 	at           []int32
 	nets         []int32
 	cold         []coldValue
-	earlier      table.Table
+	repeats      table.Repeats
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

@@ -34,7 +34,7 @@ const stride, depth = 16, 3
 type Table struct {
 	buckets []bucket
 	nets    []atomic.Int32 // one a slot, except in Presence mode
-	seed    uint64         // keeps chosen keys from piling up in one bucket
+	seed    uint64
 	mode    Mode
 	zero    atomic.Int32 // the net of the value 0, which no slot can hold
 	crowded atomic.Bool  // many buckets are full, and go on in the next
@@ -56,18 +56,12 @@ func (m Mode) Capacity(bytes int64) int { return int(bytes / m.bucketBytes() * w
 
 // New returns an empty table in zeroed memory.
 func New(mode Mode, memory []byte) *Table {
-	t := new(Table)
-	t.Reset(mode, memory)
-	return t
-}
-
-// Reset makes t what New would return. Nobody may be reading it.
-func (t *Table) Reset(mode Mode, memory []byte) {
 	n := int(int64(len(memory)) / mode.bucketBytes())
-	*t = Table{mode: mode, seed: rand.Uint64(), buckets: unsafe.Slice((*bucket)(unsafe.Pointer(&memory[0])), n)}
+	t := &Table{mode: mode, seed: rand.Uint64(), buckets: unsafe.Slice((*bucket)(unsafe.Pointer(&memory[0])), n)}
 	if mode != Presence {
 		t.nets = unsafe.Slice((*atomic.Int32)(unsafe.Pointer(&memory[n*8*width])), n*width)
 	}
+	return t
 }
 
 // Grown returns a copy of t in larger zeroed memory. Only the writer may call it.
@@ -95,9 +89,12 @@ func (t *Table) Len() int { return t.used }
 // Room is the number of new values that the table still takes.
 func (t *Table) Room() int { return len(t.buckets)*width*4/5 - t.used }
 
-func (t *Table) home(v uint64) int {
-	hi, lo := bits.Mul64(v^t.seed, 0x9E3779B97F4A7C15)
-	i, _ := bits.Mul64((hi^lo)*0xD6E8FEB86659FD93, uint64(len(t.buckets)))
+func (t *Table) home(v uint64) int { return place(v, t.seed, len(t.buckets)) }
+
+// place spreads values over 0 to n-1. The seed keeps chosen keys from piling up.
+func place(v, seed uint64, n int) int {
+	hi, lo := bits.Mul64(v^seed, 0x9E3779B97F4A7C15)
+	i, _ := bits.Mul64((hi^lo)*0xD6E8FEB86659FD93, uint64(n))
 	return int(i)
 }
 

@@ -57,6 +57,23 @@ func TestEqualsMap(t *testing.T) {
 	}
 }
 
+func TestRepeatsAreCounted(t *testing.T) {
+	var repeats Repeats
+	r := rand.New(rand.NewPCG(1, 0))
+	for _, n := range []int{0, 1, 2, 1000, MaxBatch, 7} {
+		values, seen := make([]uint64, n), map[uint64]int32{}
+		for i := range values {
+			values[i] = r.Uint64N(uint64(n)) << 40
+		}
+		for i, earlier := range repeats.Count(values) {
+			if earlier != seen[values[i]] {
+				t.Fatalf("value %d of %d stands %d times before, not %d", i, n, seen[values[i]], earlier)
+			}
+			seen[values[i]]++
+		}
+	}
+}
+
 func BenchmarkTable(b *testing.B) {
 	const n = 8 << 20
 	r := rand.New(rand.NewPCG(1, 0))
