@@ -71,7 +71,7 @@ func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, 
 		homeless := bytes.Count(outcomes, []byte{full})
 		switch {
 		case homeless > 0 && v.record.Fixed:
-			return filterstore.ErrFull
+			return v.errFixed()
 		case homeless == 0 && !slices.Contains(outcomes, fenced):
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -60,22 +61,35 @@ func BenchmarkCalls(b *testing.B) {
 				keys, answers := make([][]byte, size), make([]bool, size)
 				for _, c := range []struct {
 					name string
+					set  bool
 					call func() error
 				}{
-					{"Add", func() error { return f.AddBatch(ctx, keys) }},
-					{"AddIfNew", func() error { return errOf(f.AddIfNewBatch(ctx, answers, keys)) }},
-					{"SETBIT", func() error { return usual.call(keys, true) }},
-					{"Has", func() error { return errOf(f.HasBatch(ctx, answers, keys)) }},
-					{"GETBIT", func() error { return usual.call(keys, false) }},
+					{"Add", true, func() error { return f.AddBatch(ctx, keys) }},
+					{"AddIfNew", true, func() error { return errOf(f.AddIfNewBatch(ctx, answers, keys)) }},
+					{"Has", false, func() error { return errOf(f.HasBatch(ctx, answers, keys)) }},
 				} {
 					b.Run(fmt.Sprintf("batch=%d/%s", size, c.name), func(b *testing.B) {
-						for b.Loop() {
-							for i := range keys {
-								keys[i], next = strconv.AppendInt(keys[i][:0], next, 10), next+1
+						// A round trip's time can double from one second to the next, so the two sides take short turns.
+						turn := max(100/size, 1)
+						timed := func(call func() error) time.Duration {
+							start := time.Now()
+							for range turn {
+								for i := range keys {
+									keys[i], next = strconv.AppendInt(keys[i][:0], next, 10), next+1
+								}
+								ok(b, call())
 							}
-							ok(b, c.call())
+							return time.Since(start)
 						}
-						b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*size), "ns/key")
+						var ours, theirs time.Duration
+						for b.Loop() {
+							ours += timed(c.call)
+							theirs += timed(func() error { return usual.call(keys, c.set) })
+						}
+						b.ReportMetric(0, "ns/op")
+						b.ReportMetric(float64(ours)/float64(b.N*turn*size), "ns/key")
+						b.ReportMetric(float64(theirs)/float64(b.N*turn*size), "bits-ns/key")
+						b.ReportMetric(float64(theirs)/float64(ours), "x-bits")
 					})
 				}
 			}
@@ -92,7 +106,7 @@ func BenchmarkCopy(b *testing.B) {
 		call func() error
 	}{
 		{"Replace", func() error { return errOf(store.Replace(ctx, "f", local)) }},
-		{"Merge", func() error { return errOf(store.Merge(ctx, "f", local)) }},
+		{"Union", func() error { return errOf(store.Union(ctx, "f", local)) }},
 		{"Pull", func() error { return errOf(f.Pull(ctx, to, idText(record.NewID()))) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {

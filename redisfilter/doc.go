@@ -2,7 +2,7 @@
 // Cluster, for many machines to share. The server needs no module.
 //
 // Key types, sizing, bits and errors are those of package filterstore, so a
-// filter moves between disk and Redis with [Store.Replace], [Store.Merge] and
+// filter moves between disk and Redis with [Store.Replace], [Store.Union] and
 // [Filter.Pull] and gives the same answers.
 //
 // All methods may run at the same time, in any number of processes. What a

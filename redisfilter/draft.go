@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -72,7 +70,7 @@ func (c *change) allocate(ctx context.Context, shards []shard) error {
 func (c *change) grow(ctx context.Context, incoming int) error {
 	v := c.draft
 	if v.record.Fixed && len(v.layers) > 0 {
-		return filterstore.ErrFull
+		return v.errFixed()
 	}
 	goal := v.record.Goal()
 	room := goal.MaxKeys()
@@ -110,33 +108,6 @@ func (v *view) fence(ctx context.Context, l layer) error {
 	pipe := v.client.Pipeline()
 	for s := range shardsOf(l) {
 		pipe.Eval(ctx, fenceScript, []string{s.key}, s.size, v.version+1)
-	}
-	_, err := pipe.Exec(ctx)
-	return err
-}
-
-// expiryGrace lets shards outlive the settings on nodes whose clocks run ahead,
-// so that a filter that has expired is not found, rather than damaged.
-const expiryGrace = 30 * time.Second
-
-// lifetime is how long a new shard may last until expire has been called for it; 0 is for ever.
-func (v *view) lifetime() time.Duration {
-	if v.expires == 0 {
-		return 0
-	}
-	// This machine's clock may be wrong, and a long lifetime does no harm.
-	return min(max(time.Until(time.UnixMilli(v.expires)), 0), math.MaxInt64/2) + time.Hour
-}
-
-// expire gives shards the expiry of v.
-func (v *view) expire(ctx context.Context, layers ...layer) error {
-	pipe := v.client.Pipeline()
-	for s := range shardsOf(layers...) {
-		if v.expires == 0 {
-			pipe.Persist(ctx, s.key)
-		} else {
-			pipe.PExpireAt(ctx, s.key, time.UnixMilli(v.expires).Add(expiryGrace))
-		}
 	}
 	_, err := pipe.Exec(ctx)
 	return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/damage"
 )
 
@@ -22,6 +23,10 @@ var errStale = errors.New("the filter's settings have changed")
 
 func errLost(key string) error {
 	return fmt.Errorf("%w: %w", ErrDataLost, damage.In("Redis key "+key, "it was evicted, deleted or cut short"))
+}
+
+func (v *view) errFixed() error {
+	return fmt.Errorf("%w: it is fixed at %d keys", filterstore.ErrFull, v.record.Capacity)
 }
 
 // wrap names the filter in an error that is not nil.

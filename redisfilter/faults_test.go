@@ -150,7 +150,7 @@ func TestAddOvertakenByMerge(t *testing.T) {
 	f.place.client.AddHook(afterEach{func([]redis.Cmder) error { return nil }, func(cmds []redis.Cmder) {
 		if read, ok := cmds[0].(*redis.StringCmd); ok && overtake {
 			overtake = false
-			must(s.store().Merge(ctx, "f", local))
+			must(s.store().Union(ctx, "f", local))
 			read.SetVal("")
 		}
 	}})

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/rate"
 )
 
 // Filter is a handle on one filter. It follows the filter as any client grows,
@@ -31,7 +29,7 @@ func newFilter(v *view, region string) *Filter {
 // Name returns the filter's name.
 func (f *Filter) Name() string { return f.place.name }
 
-// Config returns the filter's settings as this handle last saw them.
+// Config returns the filter's settings as this handle last saw them. It sends nothing to Redis.
 func (f *Filter) Config() filterstore.Config { return configOf(f.view.Load().record.Settings) }
 
 // InRegion returns a handle on the same phone filter that reads another country's national numbers.
@@ -114,60 +112,4 @@ func (f *Filter) eachLot(ctx context.Context, keys [][]byte, use func(v *view, a
 		})
 	}
 	return err
-}
-
-// Stats returns the filter's Count, Capacity, FPRate, Layers and Bytes. It looks
-// at every shard, so it gives [ErrDataLost] if any is missing.
-func (f *Filter) Stats(ctx context.Context) (stats filterstore.Stats, err error) {
-	err = f.retry(ctx, func(v *view) error {
-		used, err := v.used(ctx)
-		if err == nil {
-			stats = v.stats(used)
-		}
-		return err
-	})
-	return stats, err
-}
-
-func (v *view) stats(used [][]uint64) filterstore.Stats {
-	stats := filterstore.Stats{Layers: len(v.layers)}
-	for i, l := range v.layers {
-		for n, keys := range used[i] {
-			shape := l.shardShape(n)
-			if !v.record.Fixed {
-				keys = shape.Keys(keys)
-			}
-			stats.Count += keys
-			stats.FPRate += shape.SegmentRate(float64(keys)) * float64(shape.Bytes()) / float64(l.Bytes())
-			stats.Bytes += shape.Bytes() + trailerSize
-		}
-		stats.Capacity += l.Capacity()
-	}
-	if r := v.record; r.Fixed || len(v.layers) == 1 && r.Capacity >= max(stats.Count, 1) {
-		stats.Capacity = r.Capacity
-	}
-	stats.FPRate += rate.Floor(stats.Count)
-	return stats
-}
-
-// ExpireAt has Redis delete the whole filter at a time, by the server's clock.
-// The zero time means never. Growth and [Store.Merge] keep the time, and
-// [Store.Replace] clears it.
-func (f *Filter) ExpireAt(ctx context.Context, when time.Time) error {
-	var expires int64
-	if !when.IsZero() {
-		expires = max(when.UnixMilli(), 1)
-	}
-	return f.retry(ctx, func(v *view) error {
-		// Wherever this stops, the shards outlive the settings.
-		later := expires == 0 || v.expires != 0 && expires > v.expires
-		_, err := v.change(ctx, v.stamp, func(ctx context.Context, c *change) error {
-			if c.draft.expires = expires; later {
-				return c.draft.expire(ctx, c.draft.layers...)
-			}
-			c.published = func() error { return c.draft.expire(ctx, c.draft.layers...) }
-			return nil
-		})
-		return err
-	})
 }

@@ -118,7 +118,7 @@ func staleHandles(t site) {
 	grown, replaced, merged := numbered("grown", 3000), numbered("replaced", 50), numbered("merged", 20)
 	follow(func() { ok(t, f.AddBatch(ctx, grown)) }, grown)
 	follow(func() { must(t.store().Replace(ctx, "f", localFilter(t, cfg, replaced, nil))) }, replaced)
-	follow(func() { must(t.store().Merge(ctx, "f", localFilter(t, cfg, merged, nil))) }, append(replaced, merged...))
+	follow(func() { must(t.store().Union(ctx, "f", localFilter(t, cfg, merged, nil))) }, append(replaced, merged...))
 	if hits(t, f, grown) > 0 {
 		t.Fatal("the old contents are still there")
 	}
@@ -153,7 +153,7 @@ func loss(t site) {
 		wantError(t, errOf(f.AddIfNew(ctx, []byte("new"))), ErrDataLost)
 		wantError(t, errOf(f.Stats(ctx)), filterstore.ErrCorrupt)
 		wantError(t, errOf(f.Pull(ctx, localStore(t), "copy")), ErrDataLost)
-		wantError(t, errOf(t.store().Merge(ctx, "f", local)), ErrDataLost)
+		wantError(t, errOf(t.store().Union(ctx, "f", local)), ErrDataLost)
 		if again, err := t.store().CreateFilterIfNotExists(ctx, "f", cfg); err == nil {
 			wantError(t, errOf(again.Has(ctx, keys[0])), ErrDataLost)
 		} else {
@@ -217,7 +217,7 @@ func expiry(t site) {
 		ok(t, f.ExpireAt(ctx, time.Now().Add(ttl)))
 		wantTTL(ttl)
 	}
-	must(t.store().Merge(ctx, "f", localFilter(t, cfg, numbered("m", 10), nil)))
+	must(t.store().Union(ctx, "f", localFilter(t, cfg, numbered("m", 10), nil)))
 	ok(t, f.AddBatch(ctx, numbered("k", 4000)))
 	wantTTL(time.Hour)
 	ok(t, f.ExpireAt(ctx, time.Time{}))
@@ -375,7 +375,7 @@ func TestFixed(t *testing.T) {
 		t.Fatalf("%+v", stats)
 	}
 	wantError(t, must(f.Pull(ctx, localStore(t), "copy")).Add(keys[1050]), filterstore.ErrFull)
-	wantError(t, errOf(s.store().Merge(ctx, "f", localFilter(t, cfg, numbered("m", 500), nil))), filterstore.ErrFull)
+	wantError(t, errOf(s.store().Union(ctx, "f", localFilter(t, cfg, numbered("m", 500), nil))), filterstore.ErrFull)
 	wantError(t, f.Add(ctx, keys[1050]), filterstore.ErrFull)
 	wantAll(t, f, keys[:1000])
 }

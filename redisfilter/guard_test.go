@@ -59,7 +59,7 @@ func TestGuardsOnManyMachines(t *testing.T) {
 		})
 	}
 	for range 3 {
-		must(s.store().Merge(ctx, "f", localFilter(t, cfg, nil, numbered("merged", 5))))
+		must(s.store().Union(ctx, "f", localFilter(t, cfg, nil, numbered("merged", 5))))
 	}
 	machines.Wait()
 

@@ -75,7 +75,7 @@ func TestNewerLayoutIsLeftAlone(t *testing.T) {
 		before := s.keys()
 		for _, err := range []error{
 			errOf(f.Has(ctx, nil)), f.Add(ctx, nil), f.ExpireAt(ctx, time.Now()), store.DeleteFilter(ctx, "f"),
-			errOf(store.CreateFilter(ctx, "f", filterstore.Config{})), errOf(store.Replace(ctx, "f", local)), errOf(store.Merge(ctx, "f", local)),
+			errOf(store.CreateFilter(ctx, "f", filterstore.Config{})), errOf(store.Replace(ctx, "f", local)), errOf(store.Union(ctx, "f", local)),
 		} {
 			if wantError(t, err, filterstore.ErrVersion); !strings.Contains(err.Error(), "layout version 2") || !slices.Equal(s.keys(), before) {
 				t.Fatalf("%v, and Redis went from %q to %q", err, before, s.keys())

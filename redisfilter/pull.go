@@ -16,6 +16,7 @@ import (
 
 // Pull copies the filter into a local store, as [filterstore.Store.Import] does
 // with [Filter.Export]: atomically and durably, under a name that must be free.
+// Other clients go on meanwhile.
 func (f *Filter) Pull(ctx context.Context, to *filterstore.Store, name string) (*filterstore.Filter, error) {
 	return exporter(f.Export).into(ctx, to, name)
 }

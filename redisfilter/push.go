@@ -29,12 +29,12 @@ func (s *Store) Replace(ctx context.Context, name string, from *filterstore.Filt
 	})
 }
 
-// Merge adds all keys of a local Bloom filter to the named one, in one step, and
+// Union adds all keys of a local Bloom filter to the named one, in one step, and
 // creates it if it is missing. It follows the rules of [filterstore.Filter.Union],
 // and runs that on a copy in [Options.TempDir] unless the keys fit in the layers
 // that are there. Lookups go on meanwhile. Adds by other clients wait until it
 // ends, and none is lost. It fails as [Store.Replace] does.
-func (s *Store) Merge(ctx context.Context, name string, from *filterstore.Filter) (*Filter, error) {
+func (s *Store) Union(ctx context.Context, name string, from *filterstore.Filter) (*Filter, error) {
 	return s.push(ctx, name, from, func(ctx context.Context, c *change) error {
 		switch {
 		case errors.Is(c.oldErr, filterstore.ErrNotFound):

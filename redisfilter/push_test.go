@@ -69,7 +69,7 @@ func TestAddsSetTheLocalBits(t *testing.T) {
 func mergeBesideAdds(t site) {
 	cfg := filterstore.Config{Capacity: 100_000, FPRate: 1e-6}
 	all := numbered("first", 1000)
-	f := must(t.store().Merge(ctx, "f", localFilter(t, cfg, all, nil)))
+	f := must(t.store().Union(ctx, "f", localFilter(t, cfg, all, nil)))
 	var (
 		adders sync.WaitGroup
 		stop   atomic.Bool
@@ -90,7 +90,7 @@ func mergeBesideAdds(t site) {
 	}
 	for _, prefix := range []string{"x", "y", "z"} {
 		keys := numbered(prefix, 2000)
-		must(t.store().Merge(ctx, "f", localFilter(t, cfg, keys[:1500], keys[1500:])))
+		must(t.store().Union(ctx, "f", localFilter(t, cfg, keys[:1500], keys[1500:])))
 		all = append(all, keys...)
 	}
 	stop.Store(true)
@@ -120,10 +120,10 @@ func TestMergeGivesTheBitsOfUnion(t *testing.T) {
 		ours, theirs := localFilter(t, cfg, c.ours, nil), localFilter(t, cfg, c.theirs, nil)
 		f := must(s.store().Replace(ctx, "f", ours))
 		diskless := must(New(s.client(), &Options{TempDir: filepath.Join(t.TempDir(), "missing")}))
-		if _, err := diskless.Merge(ctx, "f", theirs); (err == nil) != c.fits {
+		if _, err := diskless.Union(ctx, "f", theirs); (err == nil) != c.fits {
 			t.Fatalf("%s: without a temporary directory: %v", name, err)
 		} else if err != nil {
-			must(s.store().Merge(ctx, "f", theirs))
+			must(s.store().Union(ctx, "f", theirs))
 		}
 		wantAll(t, f, slices.Concat(c.ours, c.theirs))
 		if ok(t, ours.Union(ctx, theirs)); !slices.Equal(must(f.HasBatch(ctx, nil, probes)), must(ours.HasBatch(nil, probes))) {
@@ -138,8 +138,8 @@ func TestRefusedMergeChangesNothing(t *testing.T) {
 	cfg, keys := filterstore.Config{Capacity: 20_000}, numbered("k", 20_000)
 	f := must(s.store().Replace(ctx, "f", localFilter(t, cfg, keys, nil)))
 	before := must(f.Stats(ctx))
-	wantError(t, errOf(s.store().Merge(ctx, "f", localFilter(t, cfg, numbered("m", 20_000), nil))), filterstore.ErrFull)
-	wantError(t, errOf(s.store().Merge(ctx, "f", localFilter(t, filterstore.Config{}, nil, nil))), filterstore.ErrConfigMismatch)
+	wantError(t, errOf(s.store().Union(ctx, "f", localFilter(t, cfg, numbered("m", 20_000), nil))), filterstore.ErrFull)
+	wantError(t, errOf(s.store().Union(ctx, "f", localFilter(t, filterstore.Config{}, nil, nil))), filterstore.ErrConfigMismatch)
 	if after := must(f.Stats(ctx)); after != before {
 		t.Fatalf("%+v became %+v", before, after)
 	}
@@ -159,8 +159,8 @@ func TestEveryStep(t *testing.T) {
 	larger := localFilter(t, unsized, append(numbered("more", 700), pushed...), nil) // planned otherwise than an empty one
 	for name, change := range map[string]func(*Store, *filterstore.Filter) error{
 		"replace":       func(s *Store, local *filterstore.Filter) error { return errOf(s.Replace(ctx, "f", local)) },
-		"merge":         func(s *Store, local *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", local)) },
-		"merge on disk": func(s *Store, _ *filterstore.Filter) error { return errOf(s.Merge(ctx, "f", larger)) },
+		"merge":         func(s *Store, local *filterstore.Filter) error { return errOf(s.Union(ctx, "f", local)) },
+		"merge on disk": func(s *Store, _ *filterstore.Filter) error { return errOf(s.Union(ctx, "f", larger)) },
 		"grow": func(s *Store, _ *filterstore.Filter) error {
 			f, err := s.Filter(ctx, "f")
 			if err != nil {
@@ -219,7 +219,7 @@ func TestDeadMergeExpiresToo(t *testing.T) {
 	for step, err := 0, errDead; err != nil; step++ {
 		s.flush()
 		ok(t, s.create("f", cfg).ExpireAt(ctx, time.Now().Add(time.Hour)))
-		if _, err = s.interrupted(step, func() error { return errDead }).Merge(ctx, "f", local); err != nil {
+		if _, err = s.interrupted(step, func() error { return errDead }).Union(ctx, "f", local); err != nil {
 			wantError(t, err, errDead)
 		}
 		for _, key := range s.keys() {

@@ -28,7 +28,7 @@ type Options struct {
 	// replacing a filter, after which the error is filterstore.ErrLocked. Lookups
 	// never wait. The default is a minute.
 	LockTimeout time.Duration
-	// TempDir is where [Store.Merge] and [Store.Replace] may keep copies of a
+	// TempDir is where [Store.Union] and [Store.Replace] may keep copies of a
 	// filter while they run. The default is the system's.
 	TempDir string
 	// Memory is the filterstore.Options.Memory of those copies.

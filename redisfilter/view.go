@@ -99,27 +99,3 @@ func (v *view) exec(ctx context.Context, pipe redis.Pipeliner) error {
 	}
 	return err
 }
-
-// used reads how much room each shard of each layer has used, and so finds any that is lost.
-func (v *view) used(ctx context.Context) ([][]uint64, error) {
-	pipe := v.client.Pipeline()
-	var replies []*redis.StringCmd
-	for s := range shardsOf(v.layers...) {
-		replies = append(replies, pipe.GetRange(ctx, s.key, int64(s.size), int64(s.size+trailerSize)))
-	}
-	if err := v.exec(ctx, pipe); err != nil {
-		return nil, err
-	}
-	used := make([][]uint64, len(v.layers))
-	for i, l := range v.layers {
-		for n, s := range l.shards {
-			reply := replies[n].Val()
-			if len(reply) != trailerSize {
-				return nil, errLost(s.key)
-			}
-			used[i] = append(used[i], usedIn(reply))
-		}
-		replies = replies[len(l.shards):]
-	}
-	return used, nil
-}

@@ -45,7 +45,7 @@ the change in one step. The password is in the URL or in ` + redisPasswordVariab
 func (a *app) push(to redisStore, f *filterstore.Filter, merge bool) error {
 	send := to.store.Replace
 	if merge {
-		send = to.store.Merge
+		send = to.store.Union
 	}
 	err := a.withProgress("pushing", func(ctx context.Context) error {
 		_, err := send(ctx, f.Name(), f)
