@@ -198,7 +198,11 @@ func TestReplaceDoesNotChangeTheKeyTypeInSilence(t *testing.T) {
 	if len(journals) == 0 || os.Truncate(journals[0], 3) != nil {
 		t.Fatalf("cannot damage a journal among %v", journals)
 	}
-	p := start(t, "create", store, "f", "-", "--replace", "--quiet")
+	p := start(t, "import", store, "f", "--replace")
+	if p.ends(2); !strings.Contains(p.stderr.String(), ".log is damaged") || !strings.Contains(p.stderr.String(), "'drop' it") {
+		t.Errorf("an import over the damaged filter said %q", &p.stderr)
+	}
+	p = start(t, "create", store, "f", "-", "--replace", "--quiet")
 	fmt.Fprintln(p.stdin, "a")
 	p.stdin.Close()
 	p.ends(0)

@@ -37,11 +37,16 @@ or to standard input.`,
 	return cmd
 }
 
-func (a *app) importFilter(s localStore, name string, file *os.File, replace bool) error {
+func (a *app) importFilter(s localStore, name string, file *os.File, replace bool) (err error) {
 	var f *filterstore.Filter
-	err := a.withProgress("importing", func(ctx context.Context) (err error) {
+	if replace {
+		if f, err = s.toReplace(name); err != nil {
+			return err
+		}
+	}
+	err = a.withProgress("importing", func(ctx context.Context) (err error) {
 		stream := bufio.NewReaderSize(interruptible{ctx, file}, 256<<10)
-		if f, err = s.Filter(name); err == nil && replace {
+		if f != nil {
 			return f.Replace(ctx, stream)
 		}
 		f, err = s.Import(ctx, name, stream)
@@ -50,9 +55,9 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace boo
 	switch {
 	case a.ctx.Err() != nil && err != nil:
 		return a.ctx.Err()
-	case errors.Is(err, filterstore.ErrCorrupt): // the advice for a damaged store does not apply
-		return fmt.Errorf("%s is not a whole export: %s\nExport or copy it again; a list of keys goes to 'create'", file.Name(), err.Error())
-	case errors.Is(err, filterstore.ErrExists) && !replace:
+	case errors.Is(err, filterstore.ErrCorrupt):
+		return advised(fmt.Errorf("%s is not a whole export: %w", file.Name(), err), "Export or copy it again; a list of keys goes to 'create'.")
+	case errors.Is(err, filterstore.ErrExists):
 		return fmt.Errorf("%w; add --replace to swap in the export's contents", err)
 	case err == nil:
 		a.summarize("imported %s", describe(name, f.Config()))

@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -143,22 +140,4 @@ func (f filterInfo) fill() string {
 	share := float64(f.Count) / float64(f.Capacity)
 	filled := int(math.Round(min(share, 1) * width))
 	return fmt.Sprintf("[%s%s] %.0f%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), 100*share)
-}
-
-func writeTable(w io.Writer, rows [][]string) error {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		fmt.Fprintln(table, strings.Join(row, "\t"))
-	}
-	table.Flush()
-	_, err := io.WriteString(w, text.String())
-	return err
-}
-
-func writeJSON[T filterInfo | []filterInfo | []plannedKind](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
 }

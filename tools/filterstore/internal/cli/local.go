@@ -101,6 +101,18 @@ func (s localStore) open(name, region string) (*filterstore.Filter, error) {
 	return f.InRegion(region)
 }
 
+// toReplace returns the filter that a copy is to replace, or nil if there is none.
+func (s localStore) toReplace(name string) (*filterstore.Filter, error) {
+	switch f, err := s.Filter(name); {
+	case errors.Is(err, filterstore.ErrNotFound):
+		return nil, nil
+	case errors.Is(err, filterstore.ErrCorrupt):
+		return nil, advised(err, "This filter cannot be opened to swap its contents; 'drop' it, and run this command again.")
+	default:
+		return f, err
+	}
+}
+
 func (s localStore) filter(name, region string) (filter, error) {
 	f, err := s.open(name, region)
 	return localFilter{f, s.memory}, err

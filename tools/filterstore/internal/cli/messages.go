@@ -68,6 +68,9 @@ func advice(err error) string {
 	return ""
 }
 
+// advised gives an error its own advice, in place of any for its sort.
+func advised(err error, text string) error { return errors.New(err.Error() + "\n" + text) }
+
 // describe gives a filter's name, kind and rate.
 func describe(name string, cfg filterstore.Config) string {
 	if cfg.Kind == filterstore.Exact {

@@ -2,12 +2,10 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/redisfilter"
 )
 
@@ -46,12 +44,12 @@ missing. If the store has a filter of that name, give --replace or --merge.`,
 
 func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filter, to localStore) error {
 	name := from.Name()
-	old, err := to.Filter(name)
+	old, err := to.toReplace(name)
 	switch {
-	case errors.Is(err, filterstore.ErrNotFound):
-		_, err = from.Pull(ctx, to.Store, name)
-		return err
 	case err != nil:
+		return err
+	case old == nil:
+		_, err = from.Pull(ctx, to.Store, name)
 		return err
 	case flags.replace:
 		return from.PullOver(ctx, old)

@@ -34,8 +34,8 @@ func (a *app) withRedis(location string, use func(redisStore) error) error {
 	if err != nil {
 		return err
 	}
-	if err = use(redisStore{client, a, store}); errors.Is(err, redisfilter.ErrDataLost) { // the advice for damaged files does not apply
-		return errors.New(err.Error() + "\nSet maxmemory-policy to noeviction, then refill the filter with 'push --replace' or 'create --replace'.")
+	if err = use(redisStore{client, a, store}); errors.Is(err, redisfilter.ErrDataLost) {
+		return advised(err, "Set maxmemory-policy to noeviction, then refill the filter with 'push --replace' or 'create --replace'.")
 	}
 	return err
 }

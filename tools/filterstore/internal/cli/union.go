@@ -44,10 +44,12 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 		}
 		return dst.Union(ctx, sources...)
 	})
-	if errors.Is(err, filterstore.ErrConfigMismatch) {
+	switch {
+	case errors.Is(err, filterstore.ErrConfigMismatch):
 		return fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
-	}
-	if err == nil {
+	case errors.Is(err, filterstore.ErrFull):
+		return advised(err, "Create each of them with the same --capacity, large enough for all their keys.")
+	case err == nil:
 		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
 	}
 	return err

@@ -2,56 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"io"
 	"os"
-	"runtime"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
-
-// errPipeClosed ends a run quietly: whoever read standard output has seen enough.
-var errPipeClosed = errors.New("standard output is closed")
-
-// stdout is standard output, where a write that nobody reads does not hold up Ctrl-C.
-type stdout struct{ ctx context.Context }
-
-func (s stdout) Write(p []byte) (int, error) {
-	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
-	n, err := await(s.ctx, func() (int, error) { return os.Stdout.Write(p) })
-	if errors.Is(err, syscall.EPIPE) ||
-		runtime.GOOS == "windows" && (errors.Is(err, windowsBrokenPipe) || errors.Is(err, windowsNoData)) {
-		err = errPipeClosed
-	}
-	return n, err
-}
-
-// writeTo has write fill the file at path, which appears only if it succeeds, or standard output.
-func (a *app) writeTo(path string, write func(io.Writer) error) error {
-	if isStdout(path) {
-		return write(a.stdout)
-	}
-	file, err := output.Create(path)
-	if err != nil {
-		return err
-	}
-	defer file.Discard()
-	if err := write(file); err != nil {
-		return err
-	}
-	return file.Commit()
-}
-
-func isStdout(path string) bool { return path == "" || path == "-" || path == "/dev/stdout" }
-
-func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // A bar shows one step's progress on standard error. It draws nothing unless
 // that is a terminal, nor for a step that is over at once.

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+
+	"golang.org/x/term"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
+)
+
+// errPipeClosed ends a run quietly: whoever read standard output has seen enough.
+var errPipeClosed = errors.New("standard output is closed")
+
+// stdout is standard output, where a write that nobody reads does not hold up Ctrl-C.
+type stdout struct{ ctx context.Context }
+
+func (s stdout) Write(p []byte) (int, error) {
+	const windowsBrokenPipe, windowsNoData = syscall.Errno(109), syscall.Errno(232)
+	n, err := await(s.ctx, func() (int, error) { return os.Stdout.Write(p) })
+	if errors.Is(err, syscall.EPIPE) ||
+		runtime.GOOS == "windows" && (errors.Is(err, windowsBrokenPipe) || errors.Is(err, windowsNoData)) {
+		err = errPipeClosed
+	}
+	return n, err
+}
+
+// writeTo has write fill the file at path, which appears only if it succeeds, or standard output.
+func (a *app) writeTo(path string, write func(io.Writer) error) error {
+	if isStdout(path) {
+		return write(a.stdout)
+	}
+	file, err := output.Create(path)
+	if err != nil {
+		return err
+	}
+	defer file.Discard()
+	if err := write(file); err != nil {
+		return err
+	}
+	return file.Commit()
+}
+
+func isStdout(path string) bool { return path == "" || path == "-" || path == "/dev/stdout" }
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func writeTable(w io.Writer, rows [][]string) error {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(table, strings.Join(row, "\t"))
+	}
+	table.Flush()
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func writeJSON[T filterInfo | []filterInfo | []plannedKind](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
