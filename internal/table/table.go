@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/filterstore/filterstore/internal/prefetch"
 	"github.com/filterstore/filterstore/internal/release"
 )
 
@@ -26,9 +25,6 @@ const (
 const width = 8
 
 type bucket = [width]uint64
-
-// A batch fetches stride buckets at a time, and keeps depth strides in flight.
-const stride, depth = 16, 3
 
 // Table is a table of fixed size.
 type Table struct {
@@ -91,10 +87,12 @@ func (t *Table) Room() int { return len(t.buckets)*width*4/5 - t.used }
 
 func (t *Table) home(v uint64) int { return place(v, t.seed, len(t.buckets)) }
 
+const foldFactor, spreadFactor = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93
+
 // place spreads values over 0 to n-1. The seed keeps chosen keys from piling up.
 func place(v, seed uint64, n int) int {
-	hi, lo := bits.Mul64(v^seed, 0x9E3779B97F4A7C15)
-	i, _ := bits.Mul64((hi^lo)*0xD6E8FEB86659FD93, uint64(n))
+	hi, lo := bits.Mul64(v^seed, foldFactor)
+	i, _ := bits.Mul64((hi^lo)*spreadFactor, uint64(n))
 	return int(i)
 }
 
@@ -154,54 +152,6 @@ func is(b bool) uint8 {
 	return 0
 }
 
-// fetch finds the buckets of at most stride values, and starts to load them.
-func (t *Table) fetch(values []uint64, homes *[stride]int) {
-	var lines [2 * stride]*byte
-	spills := int(is(t.crowded.Load()))
-	for i, v := range values {
-		homes[i] = t.home(v)
-		lines[2*i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))
-		lines[2*i+1] = (*byte)(unsafe.Pointer(&t.buckets[min(homes[i]+spills, len(t.buckets)-1)]))
-	}
-	prefetch.Lines(lines[:2*len(values)])
-}
-
-// pipeline passes use the bounds and the buckets of each stride of values,
-// while the buckets of the next strides load.
-func (t *Table) pipeline(values []uint64, use func(start, end int, homes [stride]int)) {
-	var homes [depth + 1][stride]int
-	for n, start := 0, 0; start < len(values)+depth*stride; n, start = n+1, start+stride {
-		if start < len(values) {
-			t.fetch(values[start:min(start+stride, len(values))], &homes[n%len(homes)])
-		}
-		if due := start - depth*stride; due >= 0 {
-			use(due, min(due+stride, len(values)), homes[(n-depth)%len(homes)])
-		}
-	}
-}
-
-// Nets sets nets[i] to Net(values[i]).
-func (t *Table) Nets(values []uint64, nets []int32) {
-	t.pipeline(values, func(start, end int, homes [stride]int) {
-		for i, v := range values[start:end] {
-			nets[start+i] = t.find(homes[i], v)
-		}
-	})
-}
-
-// Change records an add (1) or a removal (-1) of each value. There must be room for all.
-func (t *Table) Change(values []uint64, by int32) {
-	if len(values) == 1 {
-		t.change(t.home(values[0]), values[0], by)
-		return
-	}
-	t.pipeline(values, func(start, end int, homes [stride]int) {
-		for i, v := range values[start:end] {
-			t.change(homes[i], v, by)
-		}
-	})
-}
-
 func (t *Table) change(i int, v uint64, by int32) {
 	if v == 0 {
 		t.setNet(&t.zero, by)
@@ -225,14 +175,19 @@ func (t *Table) change(i int, v uint64, by int32) {
 				t.setNet(&t.nets[i*width+slot], by) // before readers can find the slot
 			}
 			release.Store(&b[slot%width], v)
-			if t.used++; t.used == len(t.buckets)*width/2 {
-				t.crowded.Store(true)
-			}
+			t.fill(1)
 			return
 		}
 		if i++; i == len(t.buckets) {
 			i = 0
 		}
+	}
+}
+
+// fill counts new slots.
+func (t *Table) fill(slots int) {
+	if t.used += slots; t.used >= len(t.buckets)*width/2 && !t.crowded.Load() {
+		t.crowded.Store(true)
 	}
 }
 

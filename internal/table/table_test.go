@@ -12,6 +12,13 @@ import (
 func memoryFor(mode Mode, values int) []byte { return osfs.Bytes(make([]uint64, mode.Bytes(values)/8)) }
 
 func TestEqualsMap(t *testing.T) {
+	t.Run("default", testEqualsMap)
+	defer func(was bool) { vector = was }(vector)
+	vector = false
+	t.Run("plain Go", testEqualsMap)
+}
+
+func testEqualsMap(t *testing.T) {
 	for _, mode := range []Mode{Presence, Latest, Balance} {
 		r := rand.New(rand.NewPCG(uint64(mode), 0))
 		table, model := New(mode, memoryFor(mode, 1)), map[uint64]int32{}
@@ -43,6 +50,9 @@ func TestEqualsMap(t *testing.T) {
 					t.Fatalf("mode %d: net of %d is %d and %d, want %d", mode, v, nets[i], table.Net(v), model[v])
 				}
 			}
+		}
+		if _, hasZero := model[0]; table.Len() != len(model)-int(is(hasZero)) {
+			t.Errorf("mode %d: %d slots for %d values", mode, table.Len(), len(model))
 		}
 		listed := map[uint64]int32{}
 		_ = table.Each(func(values []uint64, nets []int32) error {

@@ -1,0 +1,46 @@
+//go:build !purego
+
+package table
+
+import (
+	"slices"
+
+	"golang.org/x/sys/cpu"
+)
+
+var vector = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2
+
+// maxRun bounds a call into assembly, which the scheduler cannot interrupt.
+const maxRun = 4096
+
+func (t *Table) findAll(values []uint64, nets []int32) {
+	if !vector {
+		t.findAllPlain(values, nets)
+		return
+	}
+	for run := range slices.Chunk(values, maxRun) {
+		findAVX2(t, run, &nets[0], t.spill())
+		nets = nets[len(run):]
+	}
+}
+
+func (t *Table) changeAll(values []uint64, by int32) {
+	if !vector {
+		t.changeAllPlain(values, by)
+		return
+	}
+	kept := -int32(is(t.mode == Balance))
+	for run := range slices.Chunk(values, maxRun) {
+		t.fill(changeAVX2(t, run, by, kept, t.spill()))
+	}
+}
+
+// The kernels fetch each value's bucket, and that spill buckets on.
+
+//go:noescape
+func findAVX2(t *Table, values []uint64, nets *int32, spill int)
+
+// changeAVX2 makes each net (net & kept) + by, and returns the number of new slots.
+//
+//go:noescape
+func changeAVX2(t *Table, values []uint64, by, kept int32, spill int) int
