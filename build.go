@@ -99,33 +99,18 @@ func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
 	return merged, err
 }
 
-// eachChange passes each value as often as its net says, in no order.
-func (x *index) eachChange(use func(values []uint64, by int32) error) error {
-	var lots [2][]uint64
-	flush := func(side int) error {
-		values := lots[side]
-		if lots[side] = values[:0]; len(values) == 0 {
-			return nil
-		}
-		return use(values, add-2*int32(side))
+// applyJournal applies a journal that has no index.
+func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
+	f := b.filter
+	x, err := f.newIndex(f.kind.tableMode().Bytes(p.journal.Len()), p.epoch, nil)
+	if err != nil {
+		return nil, err
 	}
-	err := x.Each(func(values []uint64, nets []int32) error {
-		if x.addsOnly {
-			return use(values, add)
-		}
-		for i, v := range values {
-			side := int(uint32(nets[i]) >> 31)
-			for range max(nets[i], -nets[i]) {
-				if lots[side] = append(lots[side], v); len(lots[side]) == maxAppend {
-					if err := flush(side); err != nil {
-						return err
-					}
-				}
-			}
-		}
-		return nil
-	})
-	return errors.Join(err, flush(0), flush(1))
+	defer x.Free()
+	if err := f.reread(p, p.journal.All(), x.change); err != nil {
+		return nil, err
+	}
+	return b.applyIndex(layers, x, x.Len())
 }
 
 // write stores pages as a new segment, and syncs it in the background.

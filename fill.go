@@ -183,7 +183,7 @@ func eachNew(from *spill.Spill, first, last uint64, layers []*layer, use func(va
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	return from.Each(first, last, sized(&w.values, int(min(lotSize, from.Len()+1))), func(values []uint64) error {
-		for lot := range slices.Chunk(values, window) {
+		for lot := range slices.Chunk(values, pieceLen) {
 			for _, l := range layers {
 				counts := sized(&w.counts, len(lot))
 				if err := l.count(lot, counts, &w.cold); err != nil {

@@ -7,18 +7,18 @@ import (
 	"sync/atomic"
 )
 
-// This file cuts a batch of lookups into windows, and shares those among the cores.
+// This file cuts a batch of lookups into pieces, and shares those among the cores.
 
-// window is the part of a batch that one goroutine takes at a time.
-const window = 16 << 10
+// pieceLen is how much of a batch that one goroutine takes at a time.
+const pieceLen = 16 << 10
 
 func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
 	dst = slices.Grow(dst[:0], keys.len())[:keys.len()]
 	var err error
-	if len(dst) > window {
-		err = f.hasInParallel(dst, keys, min(runtime.GOMAXPROCS(0), len(dst)/window)-1)
+	if len(dst) > pieceLen {
+		err = f.hasInParallel(dst, keys, min(runtime.GOMAXPROCS(0), len(dst)/pieceLen)-1)
 	} else {
-		err = f.hasWindow(dst, keys, 0)
+		err = f.hasPiece(dst, keys, 0)
 	}
 	if err != nil {
 		return dst[:0], err
@@ -26,10 +26,10 @@ func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
 	return dst, nil
 }
 
-func (f *Filter) hasWindow(dst []bool, keys batch, at int) error {
+func (f *Filter) hasPiece(dst []bool, keys batch, at int) error {
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
-	dst = dst[at:min(at+window, len(dst))]
+	dst = dst[at:min(at+pieceLen, len(dst))]
 	values := sized(&w.values, len(dst))
 	if err := f.values(values, keys, at); err != nil {
 		return err
@@ -52,7 +52,7 @@ type sharedBatch struct {
 	helpers sync.WaitGroup
 
 	mu    sync.Mutex
-	err   error // of the earliest window that failed
+	err   error // of the earliest piece that failed
 	errAt int
 }
 
@@ -83,11 +83,11 @@ func (f *Filter) hasInParallel(dst []bool, keys batch, helpers int) error {
 
 func (b *sharedBatch) work() {
 	for {
-		at := b.next.Add(window) - window
+		at := b.next.Add(pieceLen) - pieceLen
 		if at >= int64(len(b.dst)) {
 			return
 		}
-		if err := b.filter.hasWindow(b.dst, b.keys, int(at)); err != nil {
+		if err := b.filter.hasPiece(b.dst, b.keys, int(at)); err != nil {
 			b.next.Store(int64(len(b.dst)))
 			b.mu.Lock()
 			if b.err == nil || int(at) < b.errAt {

@@ -128,7 +128,7 @@ func (f *filter) peek(value uint64) (answer uint32) {
 		count = v.only.peek(value)
 	case f.lag.Load()&1 != 0:
 		return answer
-	case v.plain:
+	case v.lasting:
 		count = bloom.Has(v.probes, value)
 		for _, t := range v.tables {
 			count |= uint32(t.Net(value))

@@ -161,5 +161,5 @@ func (b *build) withMembers(s *snapshot, use func(members sorted.Source) ([]*lay
 	}
 	defer o.close()
 	stored := onlyLayer(s.layers)
-	return use(b.watched(o.over(stored.entries(0)), sizeOf(stored).distinct+o.adds.len()))
+	return use(b.tracked(o.over(stored.entries(0)), sizeOf(stored).distinct+o.adds.len()))
 }

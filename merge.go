@@ -3,7 +3,6 @@ package filterstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"sync/atomic"
 	"time"
@@ -43,43 +42,6 @@ func (f *filter) mergedShare() float64 { return float64(math.Float32frombits(f.p
 // lookups go on beside it.
 func (f *Filter) Merge(ctx context.Context) error {
 	return f.rewrite(ctx, f.mergeAll)
-}
-
-// rewrite runs a caller's job that may replace the filter's layers.
-func (f *filter) rewrite(ctx context.Context, job func(context.Context) error) error {
-	if err := f.writable(); err != nil {
-		return err
-	}
-	return f.store.running(ctx, func(ctx context.Context) error { return f.exclusively(ctx, job) })
-}
-
-func (f *filter) exclusively(ctx context.Context, job func(context.Context) error) error {
-	ctx, cancel := endingWith(ctx, f.ctx)
-	defer cancel()
-	select {
-	case f.rewriting <- struct{}{}:
-		defer func() { <-f.rewriting }()
-	case <-ctx.Done():
-	}
-	if err := errors.Join(context.Cause(ctx), context.Cause(f.ctx)); err != nil {
-		return err
-	}
-	// indexLag may take the view away at any time; a job needs only the layers.
-	f.mu.Lock()
-	segments := segmentsOf(f.layers)
-	for _, s := range segments {
-		s.Hold()
-		defer s.Release()
-	}
-	f.mu.Unlock()
-	return job(ctx)
-}
-
-// endingWith returns a context that also ends when other does.
-func endingWith(ctx, other context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
-	return ctx, func() { stop(); cancel(nil) }
 }
 
 // mergeSealed is what a change waits for when merges are behind.

@@ -1,6 +1,8 @@
 package filterstore
 
 import (
+	"errors"
+
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
@@ -187,6 +189,35 @@ func (f *filter) indexLag() (err error) {
 func (x *index) change(values []uint64, by int32) error {
 	x.Change(values, by)
 	return nil
+}
+
+// eachChange passes each value as often as its net says, in no order.
+func (x *index) eachChange(use func(values []uint64, by int32) error) error {
+	var lots [2][]uint64
+	flush := func(side int) error {
+		values := lots[side]
+		if lots[side] = values[:0]; len(values) == 0 {
+			return nil
+		}
+		return use(values, add-2*int32(side))
+	}
+	err := x.Each(func(values []uint64, nets []int32) error {
+		if x.addsOnly {
+			return use(values, add)
+		}
+		for i, v := range values {
+			side := int(uint32(nets[i]) >> 31)
+			for range max(nets[i], -nets[i]) {
+				if lots[side] = append(lots[side], v); len(lots[side]) == maxAppend {
+					if err := flush(side); err != nil {
+						return err
+					}
+				}
+			}
+		}
+		return nil
+	})
+	return errors.Join(err, flush(0), flush(1))
 }
 
 // watch is indexLag for those who are about to read the tables.

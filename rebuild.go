@@ -218,23 +218,3 @@ func (l *Loader) carryOver(ctx context.Context) func(values []uint64, by int32) 
 		return l.changes.collect(ctx, values, by)
 	}
 }
-
-// dropStager voids what a load has staged for layers that are no more.
-func (f *filter) dropStager() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.stager, f.claimed, f.failure = nil, 0, nil
-}
-
-func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
-	f := b.filter
-	x, err := f.newIndex(f.kind.tableMode().Bytes(p.journal.Len()), p.epoch, nil)
-	if err != nil {
-		return nil, err
-	}
-	defer x.Free()
-	if err := f.reread(p, p.journal.All(), x.change); err != nil {
-		return nil, err
-	}
-	return b.applyIndex(layers, x, x.Len())
-}

@@ -172,16 +172,6 @@ func (s *stage) close() {
 	s.memory.Release()
 }
 
-// loads is the part of a filter that loaders need.
-type loads struct {
-	stager     *stage // of the one load that may stage for the filter as it is
-	claimed    uint64 // values that it has staged, which merges must leave room for
-	committing bool   // values are arriving that nobody has counted
-	reserved   uint64 // keys that a commit is about to add, which count against the limit
-	replacing  bool   // a rebuild has sealed the last journal that it takes in
-	rebuild    *rebuild
-}
-
 // offerStage lets a load stage its values, if the filter is a first layer with
 // a stated capacity and no other load does. It needs f.mu.
 func (f *filter) offerStage(c *bloomChanges, settings record.Settings) {
@@ -209,4 +199,11 @@ func (f *filter) claimedByOthers(own *stage) uint64 {
 		return 0
 	}
 	return f.claimed
+}
+
+// dropStager voids what a load has staged for layers that are no more.
+func (f *filter) dropStager() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.stager, f.claimed, f.failure = nil, 0, nil
 }

@@ -34,8 +34,8 @@ func (c *sortedChanges) close() {
 	c.removes.close()
 }
 
-// watched reports a source's progress, and ends it with the build's context.
-func (b *build) watched(source sorted.Source, values uint64) sorted.Source {
+// tracked reports a source's progress, and ends it with the build's context.
+func (b *build) tracked(source sorted.Source, values uint64) sorted.Source {
 	b.progress.expect(int64(values))
 	left := int64(values)
 	return func() (sorted.Run, error) {
@@ -60,7 +60,7 @@ func (c *sortedChanges) apply(b *build, layers []*layer, _ int64) ([]*layer, err
 	case c.filter.kind == Counting:
 		return c.applyToTiers(b, slices.Clone(layers))
 	}
-	return b.editExact(layers, b.watched(c.adds.source(), c.adds.len()), b.watched(c.removes.source(), c.removes.len()))
+	return b.editExact(layers, b.tracked(c.adds.source(), c.adds.len()), b.tracked(c.removes.source(), c.removes.len()))
 }
 
 func (b *build) editExact(layers []*layer, adds, removes sorted.Source) ([]*layer, error) {
@@ -83,7 +83,7 @@ func (c *sortedChanges) applyToTiers(b *build, tiers []*layer) ([]*layer, error)
 	left := c.filter.newSorter(int64(c.removes.len()))
 	defer func() { left.close() }()
 	if c.removes.len() > 0 {
-		if err := drain(b.watched(subtract(c.removes.source(), c.adds.source()), c.removes.len()), left.addRun); err != nil {
+		if err := drain(b.tracked(subtract(c.removes.source(), c.adds.source()), c.removes.len()), left.addRun); err != nil {
 			return nil, err
 		}
 	}
@@ -101,7 +101,7 @@ func (c *sortedChanges) applyToTiers(b *build, tiers []*layer) ([]*layer, error)
 		}
 		var adds sorted.Source
 		if i == target {
-			adds = sorted.Map(sorted.NewStream(b.watched(netAdds(), c.adds.len())), t.Universe)
+			adds = sorted.Map(sorted.NewStream(b.tracked(netAdds(), c.adds.len())), t.Universe)
 		}
 		// Left holds whole hashes at first, and then the prefixes of the tier above.
 		removes := sorted.Map(sorted.NewStream(left.source()), t.Universe)

@@ -194,7 +194,7 @@ func (b *build) joinTier(tiers []*layer, from *layer) (_ []*layer, err error) {
 		}
 		tiers = slices.Insert(tiers, i, newLayer(from.layout, nil))
 	}
-	tiers[i], err = b.edit(tiers[i], b.watched(from.entries(0), sizeOf(from).distinct), nil, nil)
+	tiers[i], err = b.edit(tiers[i], b.tracked(from.entries(0), sizeOf(from).distinct), nil, nil)
 	return tiers, err
 }
 

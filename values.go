@@ -95,7 +95,7 @@ func (k *valuer) eachLot(b batch, use func(values []uint64) error) error {
 	defer workspaces.Put(w)
 	lot := wholeBatch
 	if k.raw {
-		lot = window // no key is bad, and this much stays in the cache
+		lot = pieceLen // no key is bad, and this much stays in the cache
 	}
 	pass := func(use func([]uint64) error) (err error) {
 		for at := 0; err == nil && (at == 0 || at < b.len()); at += lot {

@@ -21,9 +21,9 @@ type view struct {
 	most   int64         // the highest count of a key: 1 in a set
 
 	// Short cuts for single lookups.
-	probes []bloom.Probe // of a Bloom filter's layers
-	only   *layer        // of sorted pages, if nothing is pending
-	plain  bool          // it is a Bloom filter without a TTL
+	probes  []bloom.Probe // of a Bloom filter's layers
+	only    *layer        // of sorted pages, if nothing is pending
+	lasting bool          // it is a Bloom filter without a TTL
 
 	pins  atomic.Int32
 	held  []*folder.Shared
@@ -36,7 +36,8 @@ func (f *filter) publish() {
 	if f.kind == Counting {
 		v.most = math.MaxUint32
 	}
-	if v.plain = f.kind == Bloom && f.epochSpan == 0; f.kind != Bloom && len(f.layers) == 1 && len(f.pendings) == 0 {
+	v.lasting = f.kind == Bloom && f.epochSpan == 0
+	if f.kind != Bloom && len(f.layers) == 1 && len(f.pendings) == 0 {
 		v.only = f.layers[0]
 	}
 	for _, l := range f.layers {
