@@ -20,7 +20,7 @@ type subject struct {
 	*filterstore.Filter
 	store   *filterstore.Store
 	dir     string
-	elapsed atomic.Int64 // on the store's clock, which only a row moves
+	elapsed atomic.Int64 // by which a row has moved the store's clock
 }
 
 // filterName is the name of the one filter in each store.
@@ -33,8 +33,9 @@ func (b *bench) newSubject(cfg filterstore.Config) *subject {
 func createSubject(dir string, cfg filterstore.Config, opts filterstore.Options) *subject {
 	s := &subject{dir: dir}
 	if cfg.TTL > 0 {
-		start := time.Now().Truncate(time.Hour).Add(30 * time.Minute)
-		opts.Clock = func() time.Time { return start.Add(time.Duration(s.elapsed.Load())) }
+		// It reads the real clock, as a user's lookups do, and starts on a half hour.
+		shift := time.Until(time.Now().Truncate(time.Hour).Add(30 * time.Minute))
+		opts.Clock = func() time.Time { return time.Now().Add(shift + time.Duration(s.elapsed.Load())) }
 	}
 	s.store = must(filterstore.Open(s.dir, &opts))
 	s.Filter = must(s.store.CreateFilter(filterName, cfg))
