@@ -48,7 +48,7 @@ func TestPassword(t *testing.T) {
 
 func TestOnlyLoopbackWithoutPassword(t *testing.T) {
 	errAsked := errors.New("asked to bind")
-	bind := func(_, _ string) (net.Listener, error) { return nil, errAsked }
+	bind := func(string, *net.TCPAddr) (*net.TCPListener, error) { return nil, errAsked }
 	for address, want := range map[string]error{
 		"127.0.0.1:1": errAsked, "127.8.9.1:1": errAsked, "[::1]:1": errAsked,
 		"": ErrNoPassword, ":1": ErrNoPassword, "0.0.0.0:1": ErrNoPassword, "[::]:1": ErrNoPassword,

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/redistest"
@@ -47,15 +48,20 @@ func BenchmarkServer(b *testing.B) {
 				"-q", "-r", strconv.Itoa(itemValues), "-P", strconv.Itoa(c.pipeline),
 				"-n", strconv.Itoa(c.items / benchBatch * c.pipeline),
 			}, c.command...)
+			var client time.Duration
 			for b.Loop() {
 				// An error reply ends it with a failure.
-				if out, err := tool(b, "redis-benchmark", c.addr, args...).CombinedOutput(); err != nil {
+				cmd := tool(b, "redis-benchmark", c.addr, args...)
+				if out, err := cmd.CombinedOutput(); err != nil {
 					b.Fatalf("%v\n%s", err, out)
 				}
+				client += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
 			rate := float64(b.N) * float64(c.items) / b.Elapsed().Seconds()
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(rate/1e6, "Mitems/s")
+			// Near 100, the rate is the limit of redis-benchmark's one thread.
+			b.ReportMetric(100*client.Seconds()/b.Elapsed().Seconds(), "%client-busy")
 			if c.addr != ours {
 				getbit = rate
 			} else if getbit > 0 {

@@ -30,7 +30,7 @@ const lingerTime = 500 * time.Millisecond
 // conn is one client. All but its sender's backlog belongs to one goroutine.
 type conn struct {
 	*Server
-	socket net.Conn
+	socket *socket
 
 	in     []byte    // read and not yet executed
 	began  time.Time // when the incomplete request in it was first waited for
@@ -44,7 +44,8 @@ type conn struct {
 	session
 }
 
-func (s *Server) newConn(socket net.Conn) *conn {
+func (s *Server) newConn(tcp *net.TCPConn) *conn {
+	socket := newSocket(tcp)
 	c := &conn{Server: s, socket: socket, in: make([]byte, 0, firstInput)}
 	c.session = session{id: s.lastID.Add(1), connected: time.Now()}
 	c.sender = sender{socket: socket, memory: s.memory, timeout: s.options.Timeout}
@@ -81,9 +82,9 @@ func (c *conn) serve(draining context.Context) {
 // linger ends the replies and discards input for a moment. Closing a socket with
 // unread input resets it, and the client could lose the replies still on their way.
 func (c *conn) linger() {
-	if tcp, ok := c.socket.(*net.TCPConn); ok && tcp.CloseWrite() == nil {
-		_ = tcp.SetReadDeadline(time.Now().Add(lingerTime))
-		_, _ = io.Copy(io.Discard, tcp)
+	if c.socket.CloseWrite() == nil {
+		_ = c.socket.SetReadDeadline(time.Now().Add(lingerTime))
+		_, _ = io.Copy(io.Discard, c.socket)
 	}
 }
 
@@ -95,7 +96,7 @@ func (c *conn) read(draining context.Context) bool {
 		if draining.Err() != nil && len(c.in) == 0 {
 			return false
 		}
-		n, err := c.socket.Read(c.in[len(c.in):cap(c.in)])
+		n, err := c.socket.read(c.in[len(c.in):cap(c.in)])
 		c.in = c.in[:len(c.in)+n]
 		// The stop interrupts a read before its deadline, but a request that has begun may end.
 		if !errors.Is(err, os.ErrDeadlineExceeded) || !time.Now().Before(deadline) {

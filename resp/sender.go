@@ -3,7 +3,6 @@ package resp
 import (
 	"bytes"
 	"errors"
-	"net"
 	"os"
 	"slices"
 	"sync"
@@ -25,7 +24,7 @@ const (
 // any of it, so a server that waited for them to read would wait for ever. What
 // the socket does not take goes into a backlog, which another goroutine writes.
 type sender struct {
-	socket  net.Conn
+	socket  *socket
 	memory  *semaphore.Weighted
 	timeout time.Duration
 	limit   int64 // of held
@@ -46,6 +45,9 @@ func (s *sender) send(text []byte) error {
 		return err
 	}
 	if idle {
+		if text = s.socket.offer(text); len(text) == 0 {
+			return nil
+		}
 		_ = s.socket.SetWriteDeadline(time.Now().Add(patience)) // if this fails, so does Write
 		n, err := s.socket.Write(text)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {

@@ -91,7 +91,7 @@ func (o Options) resolve() (Options, error) {
 type Server struct {
 	options  Options
 	password [sha256.Size]byte // hashed, so that comparing tells nothing of its length
-	listener net.Listener
+	listener *net.TCPListener
 	store    *filterstore.Store
 	started  time.Time
 
@@ -109,10 +109,10 @@ type Server struct {
 // address but loopback gives [ErrNoPassword] before anything is bound.
 // A nil opts means the defaults.
 func Listen(address string, opts *Options) (*Server, error) {
-	return listen(address, opts, net.Listen)
+	return listen(address, opts, net.ListenTCP)
 }
 
-func listen(address string, opts *Options, bind func(network, address string) (net.Listener, error)) (*Server, error) {
+func listen(address string, opts *Options, bind func(network string, address *net.TCPAddr) (*net.TCPListener, error)) (*Server, error) {
 	options, err := cmp.Or(opts, &Options{}).resolve()
 	if err != nil {
 		return nil, err
@@ -125,7 +125,7 @@ func listen(address string, opts *Options, bind func(network, address string) (n
 	if options.Password == "" && !resolved.IP.IsLoopback() {
 		return nil, fmt.Errorf("cannot listen on %q: %w", address, ErrNoPassword)
 	}
-	listener, err := bind("tcp", resolved.String())
+	listener, err := bind("tcp", resolved)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func (s *Server) Serve(ctx context.Context, store *filterstore.Store) error {
 
 	var connections sync.WaitGroup
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := s.listener.AcceptTCP()
 		if errors.Is(err, net.ErrClosed) {
 			break
 		}
