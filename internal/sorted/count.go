@@ -2,9 +2,6 @@ package sorted
 
 import "github.com/filterstore/filterstore/internal/prefetch"
 
-// assemblyLen bounds the work of one call to assembly, which cannot be preempted.
-const assemblyLen = 4096
-
 // Count returns the count of v in p, which is 0 if v is absent. It reads only
 // p and returns whatever p holds, but only a sound page gives a true answer.
 func Count(p *Page, v uint64) uint32 {

@@ -23,7 +23,7 @@ func checkArbitrary(t *testing.T, p *Page, offset uint64) {
 		countBatch(slices.Repeat([]*Page{framed}, len(values)), values, answers[i])
 		layer := readyLayerOf(t, framed[:], 1, 0)
 		for _, v := range values {
-			answers[i] = append(answers[i], Count(framed, v), layer.Count(v))
+			answers[i] = append(answers[i], Count(framed, v), countSparseGo(framed, v), layer.Count(v))
 			likelyBytes(framed, v)
 		}
 	}

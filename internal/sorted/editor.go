@@ -289,7 +289,7 @@ func (e *Editor) reportMissed() error {
 func (e *Editor) write(r Run) error {
 	for len(r.Values) > 0 {
 		var piece Run
-		piece, r = r.Cut(min(len(r.Values), 4*pieceLen))
+		piece, r = r.Cut(min(len(r.Values), pieceLen))
 		e.pending.Extend(piece)
 		if err := e.packIfDue(); err != nil {
 			return err

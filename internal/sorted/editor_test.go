@@ -99,7 +99,8 @@ func checkPage(t testing.TB, p *Page, r Run) {
 		if at, ok := slices.BinarySearch(r.Values, v); ok {
 			want = r.Count(at)
 		}
-		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want || layer.Count(v) != want {
+		if got := Count(p, v); got != want || fast[i] != want || plain[i] != want || layer.Count(v) != want ||
+			kind(p) == kindSparse && countSparseGo(p, v) != want {
 			t.Fatalf("count of %d = %d, batch %d, plain %d; want %d (header %x)", v, got, fast[i], plain[i], want, p[:headerSize])
 		}
 	}

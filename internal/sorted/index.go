@@ -6,8 +6,8 @@ import (
 	"unsafe"
 )
 
-// MaxIndexPages is the most pages that an Index can describe.
-const MaxIndexPages = 1 << 16
+// maxIndexPages is the most pages that an Index can describe.
+const maxIndexPages = 1 << 16
 
 // Index finds the page for a value. It is used in place, and may be followed by
 // padding.
@@ -22,16 +22,16 @@ const (
 	indexBytesPerPage = 8 + 2
 )
 
-// IndexSize returns the length of the Index of so many pages.
-func IndexSize(pages int) int {
+// indexSize returns the length of the Index of so many pages.
+func indexSize(pages int) int {
 	return indexHeaderSize + 8*indexPadding + 2 + indexBytesPerPage*pages
 }
 
 // AppendIndex appends to dst the Index of the pages with these first values,
-// which must ascend. It panics if there are more than MaxIndexPages.
+// which must ascend. It panics if there are more than 65,536.
 func AppendIndex(dst []byte, firsts []uint64) []byte {
 	n := uint64(len(firsts))
-	if n > MaxIndexPages {
+	if n > maxIndexPages {
 		panic("sorted: too many pages for one index")
 	}
 	scale := uint64(math.MaxUint64)
@@ -60,20 +60,20 @@ func slotOf(v, first, scale, pages uint64) uint64 {
 	return min(slot, pages-1)
 }
 
-// Pages returns the number of pages described, or 0 if x is too short for it.
-func (x Index) Pages() int {
+// pages returns the number of pages described, or 0 if x is too short for it.
+func (x Index) pages() int {
 	if len(x) < indexHeaderSize {
 		return 0
 	}
 	n := le.Uint32(x[8:])
-	if n > MaxIndexPages || len(x) < IndexSize(int(n)) {
+	if n > maxIndexPages || len(x) < indexSize(int(n)) {
 		return 0
 	}
 	return int(n)
 }
 
 // Find returns the last page whose first value is at most v, or 0 if there is
-// none. Whatever x holds, the result is 0 or less than Pages.
+// none. Whatever x holds, the result is 0 or less than the number of pages.
 func (x Index) Find(v uint64) int {
 	f := x.finder()
 	if f.pages == 0 {
@@ -97,7 +97,7 @@ type finder struct {
 }
 
 func (x Index) finder() finder {
-	n := uint64(x.Pages())
+	n := uint64(x.pages())
 	if n == 0 {
 		return finder{}
 	}

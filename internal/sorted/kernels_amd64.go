@@ -14,6 +14,13 @@ var (
 		cpu.X86.HasAVX512VPOPCNTDQ && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
 )
 
+// assemblyLen bounds the work of one call to assembly, which cannot be preempted.
+const assemblyLen = 4096
+
+// declined is the assembly's answer in the rare cases that it leaves to Go:
+// crowded buckets, tabled counts, and reads near the end of the page.
+const declined = MaxCount
+
 // lanes says, for each width, how to compare many low parts in one word.
 //
 //nolint:unused // the assembly reads it
@@ -27,6 +34,15 @@ var lanes = func() (table [64]struct{ ones, tops, bits, _ uint64 }) {
 	}
 	return table
 }()
+
+func countSparse(p *Page, v uint64) uint32 {
+	if hasBMI {
+		if n := countBMI(p, v); n != declined {
+			return n
+		}
+	}
+	return countSparseGo(p, v)
+}
 
 // blockLen is the most values for one call of countBlockAVX512.
 const blockLen = 64
@@ -97,9 +113,11 @@ func ascending(values []uint64) int {
 	return done + ascendingGo(values[done:])
 }
 
+//go:noescape
+func countBMI(p *Page, v uint64) uint32
+
 // countBlockAVX512 answers a multiple of eight values, and returns a bit for each
-// that it declines: crowded buckets, tabled counts, and reads near the end of the
-// page. It prefetches the n headers from pages[ahead] on.
+// that it declines. It prefetches the n headers from pages[ahead] on.
 //
 //go:noescape
 func countBlockAVX512(pages **Page, values *uint64, counts *uint32, n, ahead int) uint64

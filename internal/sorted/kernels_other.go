@@ -2,6 +2,8 @@
 
 package sorted
 
+func countSparse(p *Page, v uint64) uint32 { return countSparseGo(p, v) }
+
 func probe(p *Probe, v uint64) uint32 { return probeGo(p, v) }
 
 func countBatch(pages []*Page, values []uint64, counts []uint32) { countBatchGo(pages, values, counts) }

@@ -58,24 +58,21 @@ found:                                          \
 	JEQ     decline                         \
 	TZCNTQ  DX, R10
 
-// SEGMENT makes the value in AX what Probe R15 stores of it, and leaves its
-// segment in R14. It overwrites BX, CX and DX. MANY is the rest of it.
-#define SEGMENT \
+// STORED makes the value in AX what Probe R15 stores of it. It overwrites DX.
+#define STORED(done) \
 	MOVQ  Probe_universe(R15), DX \
 	TESTQ DX, DX                  \
-	JEQ   stored                  \
+	JEQ   done                    \
 	MULXQ AX, DX, AX              \
-stored:                               \
-	MOVQ  Probe_only(R15), R14    \
-	TESTQ R14, R14                \
-	JEQ   many                    \
-segment:
+done:
 
-#define MANY \
-many:                                         \
+// SEGMENT is Probe.SegmentOf for the value in AX, where there are several. It
+// leaves the segment in R14, and overwrites BX, CX and DX.
+#define SEGMENT \
+	XORL    CX, CX                        \
 	MOVQ    AX, BX                        \
 	SUBQ    Probe_low(R15), BX            \
-	CMOVQCS R14, BX                       \
+	CMOVQCS CX, BX                        \
 	MOVQ    Probe_shift(R15), CX          \
 	SHRXQ   CX, BX, BX                    \
 	MOVQ    (Probe_guesses+8)(R15), CX    \
@@ -93,8 +90,7 @@ halve:                                        \
 	SHRL    $1, CX                        \
 	JNE     halve                         \
 	MOVQ    Probe_segments(R15), R14      \
-	MOVQ    (R14)(BX*8), R14              \
-	JMP     segment
+	MOVQ    (R14)(BX*8), R14
 
 DATA perCell<>+0(SB)/8, $(0x4000000000000000/(const_bitmapBits/4)+1) // 2^64 / bitmapBits, rounded up
 GLOBL perCell<>(SB), RODATA|NOPTR, $8
@@ -124,7 +120,7 @@ GLOBL perCell<>(SB), RODATA|NOPTR, $8
 	JPL     unknown                      \
 	SHRL    $16, CX                      \
 	SHLL    $12, CX                      \
-	ADDQ    (Segment_span+Span_Base)(R14), CX
+	ADDQ    Segment_base(R14), CX
 
 #define FINDER(field) (Segment_finder+field)(R14)
 
@@ -170,29 +166,59 @@ pick:                                               \
 	CMOVLHI CX, BX                              \
 	MOVL    BX, CX                              \
 	SHRL    $5, CX                              \
-	MOVQ    (Segment_span+Span_Ready)(R14), DX  \
+	MOVQ    Segment_span(R14), DX               \
+	MOVQ    spanFields_ready(DX), DX            \
 	MOVL    (DX)(CX*4), DX                      \
 	BTL     BX, DX                              \
 	JCC     unready                             \
 	MOVL    BX, SI                              \
 	SHLL    $12, SI                             \
-	ADDQ    (Segment_span+Span_Base)(R14), SI
+	ADDQ    Segment_base(R14), SI
 
-// The first pass fetches the bits, and keeps their addresses, in bits, for the second.
+// Each pass fetches what the next one reads: the cells, if there are several
+// segments, and then the bits. A word for each value is handed on: its segment,
+// and then the address of its bit, in bits.
 //
 // func locateBMI(p *Probe, values []uint64, counts []uint32, left *leftovers) int
 TEXT ·locateBMI(SB), 0, $2048-72
-	MOVQ p+0(FP), R15
-	MOVQ values_base+8(FP), R8
-	MOVQ values_len+16(FP), R9
-	MOVQ left+56(FP), R10
-	LEAQ ·noPage(SB), R13
-	XORL R11, R11                 // values done
-	XORL R12, R12                 // and left over
+	MOVQ  p+0(FP), R15
+	MOVQ  values_base+8(FP), R8
+	MOVQ  values_len+16(FP), R9
+	MOVQ  left+56(FP), R10
+	XORL  R11, R11                // values done
+	XORL  R12, R12                // and left over
+	MOVQ  Probe_only(R15), R13
+	TESTQ R13, R13
+	JNE   value
+
+segment:
+	MOVQ       (R8)(R11*8), AX
+	STORED(guess)
+	SEGMENT
+	MOVQ       R14, (SP)(R11*8)
+	MOVQ       Segment_reach(R14), CX
+	SUBQ       Segment_origin(R14), AX
+	CMPQ       AX, CX
+	JCC        nextSegment
+	MULQ       perCell<>(SB)
+	MOVQ       Segment_cells(R14), CX
+	PREFETCHT0 (CX)(DX*8)
+
+nextSegment:
+	INCQ R11
+	CMPQ R11, R9
+	JLT  segment
+	XORL R11, R11
 
 value:
 	MOVQ       (R8)(R11*8), AX
-	SEGMENT
+	STORED(stored)
+	MOVQ       R13, R14
+	TESTQ      R13, R13
+	JNE        cell
+	MOVQ       (SP)(R11*8), R14
+
+cell:
 	CELL(search)
 	LEAQ       (DX)(CX*8), AX
 	SHRL       $3, DX
@@ -223,8 +249,6 @@ bit:
 done:
 	RET
 
-	MANY
-
 search:
 	PAGE(unready)
 
@@ -233,24 +257,28 @@ leave:
 	MOVQ AX, leftovers_stored(R10)(R12*8)
 	MOVB R11, leftovers_at(R10)(R12*1)
 	INCQ R12
-	LEAQ (R13*8), AX
+	LEAQ ·noPage(SB), AX
+	SHLQ $3, AX
 	JMP  next
 
 unready:
-	MOVQ R13, SI
+	LEAQ ·noPage(SB), SI
 	JMP  leave
 
-// All the low parts that a word holds are compared at once. With x the word xor
-// the wanted part in every lane, a lane matches if its top bit is clear in both
-// x and (x &^ tops) + (tops - ones).
-
+// probe leaves to Go the other kinds of page, and what sparse declines.
+//
 // func probe(p *Probe, v uint64) uint32
-TEXT ·probe(SB), NOSPLIT, $0-20
+TEXT ·probe(SB), NOSPLIT|NOFRAME, $0-20
 	CMPB  ·hasBMI(SB), $0
 	JEQ   decline
 	MOVQ  p+0(FP), R15
 	MOVQ  v+8(FP), AX
-	SEGMENT
+	STORED(stored)
+	MOVQ  Probe_only(R15), R14
+	TESTQ R14, R14
+	JEQ   segment
+
+cell:
 	CELL(search)
 	MOVL  DX, BX
 	SHRL  $5, BX
@@ -258,13 +286,16 @@ TEXT ·probe(SB), NOSPLIT, $0-20
 	ANDL  $1, AX
 
 resolved:
-	MOVQ (Segment_span+Span_End)(R14), BX
+	MOVQ Segment_span(R14), BX
+	MOVQ spanFields_end(BX), BX
 	CMPB (BX), $0
 	JEQ  unready
 	MOVL AX, ret+16(FP)
 	RET
 
-	MANY
+segment:
+	SEGMENT
+	JMP cell
 
 search:
 	PAGE(unready)
@@ -281,7 +312,7 @@ search:
 	SUBQ       BX, DX
 	SUBQ       BX, CX
 	CMPQ       DX, CX
-	JCC        header
+	JCC        header                         // so the division cannot trap
 	DIVQ       CX
 	SHRQ       $48, AX                        // how far into the page, in 65,536ths
 	MOVWLZX    Segment_usual(R14), R8
@@ -303,6 +334,32 @@ search:
 	MOVQ       R10, AX
 
 header:
+	CALL sparse<>(SB)
+	CMPL AX, $-1
+	JNE  resolved
+
+decline:
+	JMP ·probeGo(SB)
+
+unready:
+	MOVL $const_unready, ret+16(FP)
+	RET
+
+// func countBMI(p *Page, v uint64) uint32
+TEXT ·countBMI(SB), NOSPLIT|NOFRAME, $0-20
+	MOVQ p+0(FP), SI
+	MOVQ v+8(FP), AX
+	CALL sparse<>(SB)
+	MOVL AX, ret+16(FP)
+	RET
+
+// sparse replaces the value in AX with its count in page SI, or with -1 to
+// decline. It keeps R14.
+//
+// All the low parts that a word holds are compared at once. With x the word xor
+// the wanted part in every lane, a lane matches if its top bit is clear in both
+// x and (x &^ tops) + (tops - ones).
+TEXT sparse<>(SB), NOSPLIT, $0-0
 	MOVBLZX    const_atTag(SI), CX
 	LEAL       1(CX), DX
 	TESTL      $3, DX
@@ -392,17 +449,17 @@ scale:
 	CMPB    const_atRepeats(SI), $const_tabledRepeats
 	JNE     resolved
 	CMPL    R10, $1
-	JNE     resolved
+	JEQ     decline
 
-decline:
-	JMP ·probeGo(SB)
+resolved:
+	RET
 
 absent:
 	XORL AX, AX
-	JMP  resolved
+	RET
 
-unready:
-	MOVL $const_Unready, ret+16(FP)
+decline:
+	MOVL $-1, AX
 	RET
 
 // What the passes of countBlockAVX512 hand on: a word for each value, number R14.

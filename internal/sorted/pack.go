@@ -47,7 +47,7 @@ func (k *packer) pack(p *Page, r Run, more bool) int {
 // denseLen returns how many values of r a bitmap or range page would take, and
 // the count that they share.
 func denseLen(r Run) (n int, unit uint32) {
-	values := r.Values[:min(len(r.Values), MaxPageValues)]
+	values := r.Values[:min(len(r.Values), maxPageValues)]
 	n = sort.Search(len(values), func(i int) bool {
 		offset := values[i] - values[0]
 		return offset >= bitmapBits && offset != uint64(i)
@@ -137,12 +137,12 @@ func usedBits(p *Page, span uint64) int {
 	case kindBitmap:
 		n, span := max(int(field(p, atEntries)), 1), min(span, bitmapBits)
 		if n == bitmapBits {
-			return pageBits * bitmapBits / MaxPageValues
+			return pageBits * bitmapBits / maxPageValues
 		}
 		return int(min(8*headerSize+uint(span), bestLayout(n, span, false).end()))
 	}
-	if n := rangeLen(p); n == span && n < MaxPageValues { // the next page carries on from it
-		return int(n * pageBits / MaxPageValues)
+	if n := rangeLen(p); n == span && n < maxPageValues { // the next page carries on from it
+		return int(n * pageBits / maxPageValues)
 	}
 	return pageBits
 }

@@ -2,28 +2,31 @@
 // that are searched in place. It is pure functions over bytes: checksums, files
 // and locks are the caller's. docs/format-sorted.md describes every byte.
 //
-// Functions that only read pages or an Index may run side by side. A Stream,
-// Source or Editor belongs to one goroutine.
+// An Editor writes pages, Decode reads them back, and a Probe looks values up.
+// Whatever only reads may run side by side. A Stream, Source or Editor belongs
+// to one goroutine.
 package sorted
 
 import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // Version identifies the layout in stored data.
 const Version = 1
 
 // PageSize is the length of a Page in bytes.
-const PageSize = 4096
+const PageSize = span.PageSize
 
-// Page holds at least one value and at most MaxPageValues.
+// Page holds at least one value.
 type Page = [PageSize]byte
 
-// MaxPageValues is the most distinct values in a page, and so bounds the memory
+// maxPageValues is the most distinct values in a page, and so bounds the memory
 // that Decode needs. Only a page of consecutive values comes near it.
-const MaxPageValues = 1 << 18
+const maxPageValues = 1 << 18
 
 // MaxCount is the count at which a value sticks: how often it was added is no
 // longer known, so no removal may lower it.
@@ -120,7 +123,7 @@ func Decode(p *Page, buf *Run) (Run, error) {
 
 func decodeRange(p *Page, buf *Run) bool {
 	first, n := First(p), rangeLen(p)
-	if n == 0 || n > MaxPageValues || first+(n-1) < first {
+	if n == 0 || n > maxPageValues || first+(n-1) < first {
 		return false
 	}
 	values := resize(buf.Values, int(n))
@@ -132,12 +135,12 @@ func decodeRange(p *Page, buf *Run) bool {
 }
 
 // BitsPerValue predicts the bits that each of count values takes in pages and
-// their Index, when the values are spread at random over span.
-func BitsPerValue(count, span float64) float64 {
+// their Index, when the values are spread at random over extent.
+func BitsPerValue(count, extent float64) float64 {
 	if count <= 0 {
 		return 0
 	}
-	gap := max(span/count, 1)
+	gap := max(extent/count, 1)
 	sparse := math.Inf(1)
 	for width := range uint(maxWidth + 1) {
 		buckets := gap / float64(uint64(1)<<width)

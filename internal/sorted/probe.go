@@ -3,16 +3,13 @@ package sorted
 import (
 	"math"
 	"math/bits"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/filterstore/filterstore/internal/prefetch"
+	"github.com/filterstore/filterstore/internal/span"
 )
 
-// Unready is a Probe's answer for a value whose Index or page may not be read.
-// It is also a possible count, if hardly a likely one: either way, the caller
-// verifies the page and asks Count.
-const Unready = MaxCount - 1
+// unready answers for a value whose Index or page may not be read.
+const unready = span.Unready
 
 // Probe looks values up in a layer: segments that ascend. Whatever their memory
 // holds, it ends, and reads nothing outside their pages and indexes.
@@ -41,9 +38,9 @@ func NewProbe(segments []*Segment, firsts []uint64, universe uint64) Probe {
 		p.lasts = append(p.lasts, first-1)
 	}
 	p.low = p.lasts[0]
-	span := p.lasts[len(p.lasts)-1] - p.low
-	p.shift = uint64(bits.Len64(span / uint64(4*len(segments))))
-	p.guesses = make([]uint32, span>>p.shift+1)
+	extent := p.lasts[len(p.lasts)-1] - p.low
+	p.shift = uint64(bits.Len64(extent / uint64(4*len(segments))))
+	p.guesses = make([]uint32, extent>>p.shift+1)
 	at := 0
 	for slot := range p.guesses {
 		from := at
@@ -65,10 +62,10 @@ func NewProbe(segments []*Segment, firsts []uint64, universe uint64) Probe {
 var noPage Page
 
 var emptySegment = func() *Segment {
-	s, whole := new(Segment), byte(1)
-	span := Span{Base: unsafe.Pointer(new(Page)), Pages: 1, End: &whole, Ready: make([]atomic.Uint32, 1)}
-	span.Ready[0].Store(1)
-	_ = s.Open(span, AppendIndex(nil, []uint64{0})) // they agree
+	s, none := new(Segment), new(span.Span)
+	none.Init(0)
+	none.Pages = 1
+	_ = s.Open(none, AppendIndex(nil, []uint64{0})) // they agree
 	return s
 }()
 
@@ -99,7 +96,7 @@ func (p *Probe) segment(stored uint64) *Segment {
 	return p.segments[p.SegmentOf(stored)]
 }
 
-// Count returns the count of v, or Unready. It checks the segment's End.
+// Count returns the count of v, or span.Unready. It checks that the span is whole.
 func (p *Probe) Count(v uint64) uint32 { return probe(p, v) }
 
 func probeGo(p *Probe, v uint64) (count uint32) {
@@ -110,10 +107,10 @@ func probeGo(p *Probe, v uint64) (count uint32) {
 	} else if page := s.pageOf(v); page != nil {
 		count = Count(page, v)
 	} else {
-		return Unready
+		return unready
 	}
-	if *s.span.End == 0 {
-		return Unready
+	if !s.span.Whole() {
+		return unready
 	}
 	return count
 }
@@ -129,7 +126,7 @@ type leftovers struct {
 }
 
 // CountBatch sets counts[i] for values[i], overlapping the cache misses, and
-// reports whether none is Unready. It leaves the segments' ends to the caller,
+// reports whether none is span.Unready. It leaves the spans' ends to the caller,
 // and does not allocate.
 func (p *Probe) CountBatch(values []uint64, counts []uint32) bool {
 	var (
@@ -143,8 +140,8 @@ func (p *Probe) CountBatch(values []uint64, counts []uint32) bool {
 		n := locate(p, lot, out, &left)
 		countBatch(left.pages[:n], left.stored[:n], found[:n])
 		for i, count := range found[:n] {
-			if left.pages[i] == &noPage || count == Unready {
-				count, ready = Unready, false
+			if left.pages[i] == &noPage || count == unready {
+				count, ready = unready, false
 			}
 			out[left.at[i]] = count
 		}

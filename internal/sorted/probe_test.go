@@ -6,32 +6,35 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
 )
 
 // part is a Segment with what its owner keeps of it.
 type part struct {
 	Segment
-	memory Span
+	memory span.Span
 	index  Index
 }
 
 func newPart(data []byte, x Index) *part {
-	pages, whole := len(data)/PageSize, byte(1)
-	return &part{index: x, memory: Span{unsafe.Pointer(&data[0]), uint64(pages), &whole, make([]atomic.Uint32, (pages+31)/32)}}
+	s := &part{index: x}
+	s.memory.Init(len(data) / PageSize)
+	s.memory.Base = unsafe.Pointer(&data[0])
+	return s
 }
 
 // verify opens s, and makes the chosen pages ready.
 func (s *part) verify(t testing.TB, chosen func(page int) bool) {
-	if err := s.Open(s.memory, s.index); err != nil {
+	if err := s.Open(&s.memory, s.index); err != nil {
 		t.Error(err)
 		return
 	}
 	for page := range int(s.memory.Pages) {
 		if chosen(page) {
-			s.memory.Ready[page/32].Or(1 << (page % 32))
+			s.memory.MarkReady(uint64(page))
 			s.Learn(page)
 		}
 	}
@@ -39,9 +42,7 @@ func (s *part) verify(t testing.TB, chosen func(page int) bool) {
 
 func (s *part) withdraw() {
 	s.Close()
-	for i := range s.memory.Ready {
-		s.memory.Ready[i].Store(0)
-	}
+	s.memory.Forget()
 }
 
 func everyPage(int) bool { return true }
@@ -74,7 +75,7 @@ func answers(t testing.TB, p *Probe, values []uint64) (ways [4][]uint32) {
 	for i := range ways {
 		ways[i] = slices.Repeat([]uint32{77}, len(values))
 	}
-	if ready := p.CountBatch(values, ways[0]); ready == slices.Contains(ways[0], Unready) {
+	if ready := p.CountBatch(values, ways[0]); ready == slices.Contains(ways[0], unready) {
 		t.Errorf("CountBatch = %v, against its counts", ready)
 	}
 	var left leftovers
@@ -84,7 +85,7 @@ func answers(t testing.TB, p *Probe, values []uint64) (ways [4][]uint32) {
 			continue
 		}
 		if ways[3][i] = Count(left.pages[0], left.stored[0]); left.pages[0] == &noPage {
-			ways[3][i] = Unready
+			ways[3][i] = unready
 		}
 	}
 	return ways
@@ -146,7 +147,7 @@ func TestProbeCountsWhatIsReady(t *testing.T) {
 		data, all := patchwork(t, rng, []uint64{0, 1e10, math.MaxUint64 - 1<<34}[round%3])
 		x, values, most := indexOf(data), edges(data), []int{1, 2, 5, 100}[round%4]
 		p, parts := layerOf(data, most, 0)
-		checkProbe(t, p, values, func(uint64) uint32 { return Unready })
+		checkProbe(t, p, values, func(uint64) uint32 { return unready })
 		for _, every := range []int{2, 1, 3} {
 			for _, s := range parts {
 				s.withdraw()
@@ -154,7 +155,7 @@ func TestProbeCountsWhatIsReady(t *testing.T) {
 			}
 			checkProbe(t, p, values, func(v uint64) uint32 {
 				if x.Find(v)%most%every != 0 {
-					return Unready
+					return unready
 				}
 				return all.countOf(v)
 			})
@@ -162,7 +163,7 @@ func TestProbeCountsWhatIsReady(t *testing.T) {
 		for _, s := range parts {
 			s.Close()
 		}
-		checkProbe(t, p, values, func(uint64) uint32 { return Unready })
+		checkProbe(t, p, values, func(uint64) uint32 { return unready })
 	}
 }
 
@@ -224,7 +225,7 @@ func TestCellsKnowDenseSets(t *testing.T) {
 	odd := append([]uint64{7}, edges(data)[2:]...)
 	slices.Sort(odd)
 	data = edit(t, data, Run{Values: append(slices.Compact(odd), 1<<50)}, Run{}, false)
-	s, known := readyLayerOf(t, data, MaxIndexPages, 0).only, 0
+	s, known := readyLayerOf(t, data, maxIndexPages, 0).only, 0
 	for _, v := range r.Values {
 		if s.byteOf(v) != nil {
 			known++
@@ -233,17 +234,18 @@ func TestCellsKnowDenseSets(t *testing.T) {
 	if size := len(s.cells) * int(unsafe.Sizeof(cell{})); known < len(r.Values)*9/10 || size > len(data)/400 {
 		t.Errorf("%d bytes of cells for %d of pages know %d of %d values", size, len(data), known, len(r.Values))
 	}
-	if s := readyLayerOf(t, edit(t, nil, scattered(1e5, 140), Run{}, false), MaxIndexPages, 0).only; len(s.cells) > 0 {
+	if s := readyLayerOf(t, edit(t, nil, scattered(1e5, 140), Run{}, false), maxIndexPages, 0).only; len(s.cells) > 0 {
 		t.Errorf("%d cells for sparse pages", len(s.cells))
 	}
 }
 
-func TestCutSegmentIsUnready(t *testing.T) {
+func TestCutSegmentIsunready(t *testing.T) {
 	data, all := patchwork(t, rand.New(rand.NewPCG(25, 26)), 1e10)
-	p := readyLayerOf(t, data, MaxIndexPages, 0)
-	*p.only.span.End = 0
+	data = append(data, 0)
+	p := readyLayerOf(t, data[:len(data)-1], maxIndexPages, 0)
+	p.only.span.Attach(data)
 	for _, v := range append(edges(data), all.Values[0]) {
-		if p.Count(v) != Unready || probeGo(p, v) != Unready {
+		if p.Count(v) != unready || probeGo(p, v) != unready {
 			t.Fatalf("%d has a count", v)
 		}
 	}
@@ -267,7 +269,7 @@ func TestWithdrawalBesideLookups(t *testing.T) {
 	for range 20 {
 		for _, way := range answers(t, p, values) {
 			for i, count := range way {
-				if count != Unready && count != r.countOf(values[i]) {
+				if count != unready && count != r.countOf(values[i]) {
 					t.Fatalf("count of %d = %d", values[i], count)
 				}
 			}
@@ -302,7 +304,7 @@ func FuzzSegment(f *testing.F) {
 			if early {
 				copy(x[at%uint(size):], junk)
 			}
-			if s.Open(s.memory, x) != nil {
+			if s.Open(&s.memory, x) != nil {
 				return
 			}
 			copy(x[at%uint(size):], junk)

@@ -120,10 +120,10 @@ func AppendOnes(dst []uint32, n int) []uint32 { return appendCounts(dst, n, 1) }
 // leading returns how many counts at the front equal count.
 func leading(counts []uint32, count uint32) int {
 	n := 0
-	for ; n+8 <= len(counts); n += 8 {
-		c := (*[8]uint32)(counts[n:])
-		if (c[0]^count)|(c[1]^count)|(c[2]^count)|(c[3]^count)|(c[4]^count)|(c[5]^count)|(c[6]^count)|(c[7]^count) != 0 {
-			break
+	if len(counts) > 0 && counts[0] == count {
+		// Comparing memory is far quicker than a loop.
+		for n+32 < len(counts) && *(*[32]uint32)(counts[n:]) == *(*[32]uint32)(counts[n+1:]) {
+			n += 32
 		}
 	}
 	for n < len(counts) && counts[n] == count {

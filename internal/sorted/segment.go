@@ -3,18 +3,12 @@ package sorted
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/span"
 )
 
-// Span is where a segment's pages are in memory.
-type Span struct {
-	Base  unsafe.Pointer
-	Pages uint64
-	End   *byte           // not 0 for as long as the pages are all there
-	Ready []atomic.Uint32 // a bit for each page that may be read
-}
-
 // Segment is a row of pages with their Index, as a Probe sees them. Several
-// Probes may share it. The zero value is closed: all its values are Unready.
+// Probes may share it. The zero value is closed: all its values are unready.
 // Calls of Open must not overlap each other; all else may run side by side.
 type Segment struct {
 	// A value less than reach above origin is first looked for in cells. The
@@ -22,13 +16,17 @@ type Segment struct {
 	reach  atomic.Uint64
 	origin uint64
 	cells  []cell
-	span   Span
+	base   unsafe.Pointer // the span's, one load nearer
+	span   *span.Span
 	finder finder
 	open   atomic.Uint32
 	// usual is where the highs start in one of the sparse pages, in bytes, and
 	// 16 bits up where the lows do. The other pages are much the same.
 	usual atomic.Uint32
 }
+
+// spanFields puts the offsets of a span's fields in go_asm.h.
+type spanFields span.Span //nolint:unused // the assembly uses it
 
 // cell stands for bitmapBits values from a multiple of that, which are the bits
 // 0 and on of any bitmap page. It names the verified pages that hold its first
@@ -48,14 +46,15 @@ const (
 // Open lets lookups use x, which the caller has verified, and the pages that
 // are ready. Every call must pass the same memory. It reads x and no page, and
 // returns ErrBadPage if x is not of so many pages.
-func (s *Segment) Open(span Span, x Index) error {
-	if s.span.Base == nil {
+func (s *Segment) Open(pages *span.Span, x Index) error {
+	if s.span == nil {
 		f := x.finder()
-		if f.pages == 0 || f.pages != span.Pages {
+		if f.pages == 0 || f.pages != pages.Pages {
 			return ErrBadPage
 		}
 		from, to := denseCells(&f)
-		s.span, s.finder, s.origin, s.cells = span, f, from*bitmapBits, make([]cell, to-from)
+		s.base, s.span, s.finder = pages.Base, pages, f
+		s.origin, s.cells = from*bitmapBits, make([]cell, to-from)
 		s.reach.Store((to - from) * bitmapBits)
 	}
 	s.open.Store(1)
@@ -93,9 +92,9 @@ func denseCells(f *finder) (from, to uint64) {
 }
 
 // Learn speeds up the lookups in a page. Call it after Open, each time that the
-// page's bit in Span.Ready has been set. It reads the page and the Index.
+// span has marked the page ready. It reads the page and the Index.
 func (s *Segment) Learn(page int) {
-	n, p := uint64(page), s.page(uint64(page))
+	n, p := uint64(page), s.span.Page(uint64(page))
 	isLast := n+1 == s.span.Pages
 	if kind(p) == kindSparse && !isLast && s.span.Pages > cachedPages {
 		l := layoutOf(p)
@@ -121,7 +120,7 @@ func (s *Segment) Learn(page int) {
 }
 
 // Close withdraws the Index, until the next Open, and all that was learnt. Call
-// it before clearing bits of Span.Ready, which alone does not withdraw a page.
+// it before the span forgets its pages, which alone does not withdraw them.
 func (s *Segment) Close() {
 	s.open.Store(0)
 	if s.reach.Load() > 0 {
@@ -131,8 +130,6 @@ func (s *Segment) Close() {
 		}
 	}
 }
-
-func (s *Segment) page(n uint64) *Page { return (*Page)(unsafe.Add(s.span.Base, n*PageSize)) }
 
 // byteOf returns the byte whose bit v%8 is v's count, or nil if no cell knows it.
 func (s *Segment) byteOf(v uint64) *byte {
@@ -145,7 +142,7 @@ func (s *Segment) byteOf(v uint64) *byte {
 	if half&cellCarry == 0 {
 		return nil
 	}
-	return (*byte)(unsafe.Add(s.span.Base, half>>16*PageSize+headerSize+bit/8))
+	return (*byte)(unsafe.Add(s.base, half>>16*PageSize+headerSize+bit/8))
 }
 
 // pageOf returns the page for v, or nil if that or the Index is not ready.
@@ -154,8 +151,8 @@ func (s *Segment) pageOf(v uint64) *Page {
 		return nil
 	}
 	n := s.finder.find(v)
-	if s.span.Ready[n/32].Load()>>(n%32)&1 == 0 {
+	if !s.span.IsReady(n) {
 		return nil
 	}
-	return s.page(n)
+	return s.span.Page(n)
 }

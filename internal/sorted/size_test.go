@@ -104,7 +104,7 @@ func TestRepeatsAreCheap(t *testing.T) {
 }
 
 func TestConsecutiveValues(t *testing.T) {
-	all := consecutive(math.MaxUint64-2*MaxPageValues+1, 2*MaxPageValues)
+	all := consecutive(math.MaxUint64-2*maxPageValues+1, 2*maxPageValues)
 	data := edit(t, nil, all, Run{}, false)
 	checkPages(t, data, all)
 	hole := Run{Values: []uint64{all.Values[100_000]}}

@@ -143,9 +143,9 @@ var onesInByte = func() (table [256][8]uint8) {
 
 func sample(p *Page, i uint) uint { return field(p, headerSize+2*(i%1024)) }
 
-// countSparse answers for any sparse page, including the cases that the
+// countSparseGo answers for any sparse page, including the cases that the
 // assembly declines.
-func countSparse(p *Page, v uint64) uint32 {
+func countSparseGo(p *Page, v uint64) uint32 {
 	l, offset := layoutOf(p), v-First(p)
 	if v < First(p) || offset>>l.width >= uint64(l.buckets) {
 		return 0

@@ -135,6 +135,11 @@ func Subtract(a, b *Stream) Source {
 			if len(piece.Values) == 0 {
 				return Run{}, err
 			}
+			if next, ok, err := b.Peek(); err != nil {
+				return Run{}, err
+			} else if !ok || next > piece.last() {
+				return piece, nil
+			}
 			buf.reset(piece.Counts != nil)
 			if err := b.subtract(&buf, piece, piece.last(), nil); err != nil {
 				return Run{}, err
