@@ -20,7 +20,7 @@ func (t *tally) count(values []uint64, d digit) {
 
 func (t *tally) scatter(dst, values []uint64, d digit) {
 	for n := nextLen(values); n > 0 && cpu.X86.HasBMI2; n = nextLen(values) {
-		scatterBMI(t, values[:n], d.base, d.mask<<d.shift, &dst[0])
+		scatterBMI(t, values[:n], d.base, d.mask<<d.shift, dst)
 		values = values[n:]
 	}
 	t.scatterGo(dst, values, d)
@@ -45,7 +45,7 @@ func extremes(values []uint64) (lo, hi uint64) {
 func countBMI(t *tally, values []uint64, base, mask uint64)
 
 //go:noescape
-func scatterBMI(t *tally, values []uint64, base, mask uint64, dst *uint64)
+func scatterBMI(t *tally, values []uint64, base, mask uint64, dst []uint64)
 
 // extremesAVX512 stores the least value of each of eight lanes, then the greatest.
 //

@@ -1,5 +1,6 @@
 //go:build !purego
 
+#include "go_asm.h"
 #include "textflag.h"
 
 #define ARGUMENTS \
@@ -44,10 +45,12 @@ four:
 	JNE  four
 	RET
 
-// func scatterBMI(t *tally, values []uint64, base, mask uint64, dst *uint64)
-TEXT ·scatterBMI(SB), NOSPLIT, $0-56
+// func scatterBMI(t *tally, values []uint64, base, mask uint64, dst []uint64)
+TEXT ·scatterBMI(SB), NOSPLIT, $0-72
 	ARGUMENTS
-	MOVQ dst+48(FP), DI
+	MOVQ dst_base+48(FP), DI
+	CMPQ dst_len+56(FP), $(2*const_leafLen)
+	JHI  far
 
 four:
 	SCATTER(0)
@@ -57,6 +60,21 @@ four:
 	ADDQ $32, SI
 	SUBQ $4, CX
 	JNE  four
+	RET
+
+// The processor cannot follow so many streams, so each fetches its own next line.
+#define FAR(at) \
+	SCATTER(at) \
+	PREFETCHT0 64(DI)(DX*8)
+
+far:
+	FAR(0)
+	FAR(8)
+	FAR(16)
+	FAR(24)
+	ADDQ $32, SI
+	SUBQ $4, CX
+	JNE  far
 	RET
 
 // func extremesAVX512(values []uint64, lanes *[16]uint64)
