@@ -79,15 +79,30 @@ func errArity(name string) error {
 	return replyError("ERR wrong number of arguments for '" + name + "' command")
 }
 
-func (c *conn) execute(words [][]byte) {
-	var lower [16]byte // longer than any name, so a word that is cut short matches none
-	name := lower[:copy(lower[:], words[0])]
-	for i, b := range name {
-		if 'A' <= b && b <= 'Z' {
-			name[i] += 'a' - 'A'
-		}
+// named is the command that a word names. A pipeline repeats one word, so the last is kept.
+type named struct {
+	word, name []byte   // as it was sent, and in lower case
+	command    *command // nil if there is none
+}
+
+func (n *named) find(word []byte) {
+	const longest = 16 // longer than any name, so a word that is cut short matches none
+	if word = word[:min(len(word), longest)]; bytes.Equal(word, n.word) {
+		return
 	}
-	cmd, args := commands[string(name)], words[1:]
+	n.word, n.name = append(n.word[:0], word...), n.name[:0]
+	for _, b := range word {
+		if 'A' <= b && b <= 'Z' {
+			b += 'a' - 'A'
+		}
+		n.name = append(n.name, b)
+	}
+	n.command = commands[string(n.name)]
+}
+
+func (c *conn) execute(words [][]byte) {
+	c.named.find(words[0])
+	cmd, name, args := c.named.command, c.named.name, words[1:]
 	var err error
 	switch {
 	case !c.admitted && (cmd == nil || cmd.traits&beforeAuth == 0):

@@ -35,6 +35,7 @@ type conn struct {
 	in     []byte    // read and not yet executed
 	began  time.Time // when the incomplete request in it was first waited for
 	parser parser
+	named  named
 	run    run
 	out    replies
 	sender sender
