@@ -13,10 +13,10 @@ import (
 // layer is an immutable list of segments that covers all values. It is where
 // the engine meets the codecs for lookups.
 type layer struct {
-	probe    bloom.Probe
+	probe    bloom.Probe // of Bloom pages
 	segments []*segment
 	spans    []*span.Span // of the segments
-	firsts   []uint64     // of the sorted segments
+	sorted   sorted.Probe // of sorted pages
 	layout
 }
 
@@ -31,10 +31,16 @@ func layoutOf(r record.Layer) layout { return layout{r.Epoch, r.Bloom, r.Tier} }
 
 func newLayer(of layout, segments []*segment) *layer {
 	l := &layer{layout: of, segments: segments}
+	var (
+		parts  []*sorted.Segment
+		firsts []uint64
+	)
 	for _, s := range segments {
-		l.spans, l.firsts = append(l.spans, &s.span), append(l.firsts, s.First)
+		if l.spans = append(l.spans, &s.span); !l.isBloom() {
+			parts, firsts = append(parts, &s.sorted), append(firsts, s.First)
+		}
 	}
-	l.probe = bloom.NewProbe(of.bloom.Shape, l.spans)
+	l.probe, l.sorted = bloom.NewProbe(of.bloom.Shape, l.spans), sorted.NewProbe(parts, firsts, of.tier.Universe)
 	return l
 }
 
@@ -90,16 +96,7 @@ func (l *layer) segmentOf(v uint64) *segment {
 		i, _ := bits.Mul64(v, uint64(len(l.segments)))
 		return l.segments[i]
 	}
-	return l.sortedSegment(v)
-}
-
-func (l *layer) sortedSegment(v uint64) *segment {
-	i := 0
-	for n := len(l.firsts); n > 1; n -= n / 2 {
-		_, below := bits.Sub64(v, l.firsts[i+n/2], 0) // random keys would mispredict a branch
-		i += n / 2 & int(below-1)
-	}
-	return l.segments[i]
+	return l.segments[l.sorted.SegmentOf(v)]
 }
 
 // pageOf takes a stored value and its segment, which is open. It may fault.
@@ -119,75 +116,19 @@ func (l *layer) inPage(page *[pageSize]byte, v uint64) uint32 {
 	return sorted.Count(page, v)
 }
 
-// peek counts a value in sorted pages, or gives span.Unready. It may fault.
-func (l *layer) peek(v uint64) uint32 {
-	if len(l.segments) == 0 {
-		return 0
-	}
-	v = l.stored(v)
-	s := l.sortedSegment(v)
-	if !s.opened.Load() {
-		return span.Unready
-	}
-	n := s.tail.index.Find(v)
-	if !s.span.IsReady(uint64(n)) {
-		return span.Unready
-	}
-	if count := sorted.Count(s.page(n), v); s.span.Whole() {
-		return count
-	}
-	return span.Unready
-}
-
-// peekBatch is peek for many values. It appends to cold those that it cannot
-// count, with their index plus offset. It may fault.
+// peekBatch counts the values whose pages are verified. It appends the others to
+// cold, with their index plus offset. It may fault.
 func (l *layer) peekBatch(values []uint64, counts []uint32, cold []coldValue, offset int) []coldValue {
+	var ready bool
 	if l.isBloom() {
-		if !l.probe.HasBatch(values, counts) {
-			for i, v := range values {
-				if counts[i] == span.Unready {
-					cold = append(cold, coldValue{value: v, index: int32(offset + i)})
-				}
-			}
-		}
-		return cold
+		ready = l.probe.HasBatch(values, counts)
+	} else {
+		ready = l.sorted.CountBatch(values, counts)
 	}
-	const stride = 256
-	var (
-		pages   [stride]*sorted.Page
-		stored  [stride]uint64
-		numbers [stride]uint32
-	)
-	for start := 0; start < len(values); start += stride {
-		run := values[start:min(start+stride, len(values))]
-		if l.tier.Universe > 0 {
-			for i, v := range run {
-				stored[i] = l.tier.Prefix(v)
-			}
-			run = stored[:len(run)]
+	for i := 0; !ready && i < len(values); i++ {
+		if counts[i] == span.Unready {
+			cold = append(cold, coldValue{value: l.stored(values[i]), index: int32(offset + i)})
 		}
-		s := l.segments[0]
-		found := len(l.segments) == 1 && s.opened.Load()
-		if found {
-			s.tail.index.FindBatch(run, numbers[:])
-		}
-		for i, v := range run {
-			n := int(numbers[i])
-			if !found {
-				if s, n = l.sortedSegment(v), -1; s.opened.Load() {
-					n = s.tail.index.Find(v)
-				}
-			}
-			if n >= 0 && s.span.IsReady(uint64(n)) {
-				pages[i] = s.page(n)
-			} else {
-				pages[i], cold = &noPage, append(cold, coldValue{value: v, index: int32(offset + start + i)})
-			}
-		}
-		sorted.CountBatch(pages[:], run, counts[start:])
 	}
 	return cold
 }
-
-// noPage stands in a batch for a page that is not ready, and counts nothing.
-var noPage sorted.Page

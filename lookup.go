@@ -125,7 +125,7 @@ func (f *filter) peek(value uint64) (answer uint32) {
 	case v == nil, f.head != nil && f.behind(v):
 		return answer
 	case v.only != nil:
-		count = v.only.peek(value)
+		count = v.only.Count(value)
 	case f.lag.Load()&1 != 0:
 		return answer
 	case v.lasting:
@@ -151,7 +151,7 @@ func (v *view) peek(value uint64, oldest int64) (count uint32) {
 		case l.isBloom():
 			n = bloom.Has(v.probes[i:i+1], value)
 		default:
-			n = l.peek(value)
+			n = l.sorted.Count(value)
 		}
 		if n >= span.Unready {
 			return n

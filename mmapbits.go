@@ -49,6 +49,9 @@ func (s *segment) open() error {
 		if err == nil && s.tail.sums == nil {
 			s.tail = t
 		}
+		if err == nil && len(t.index) > 0 {
+			err = s.blame(s.sorted.Open(&s.span, t.index))
+		}
 		s.opened.Store(err == nil)
 		return err
 	})
@@ -72,6 +75,9 @@ func (s *segment) touch(n int) error {
 		return err
 	}
 	s.span.MarkReady(uint64(n))
+	if len(s.tail.index) > 0 {
+		s.sorted.Learn(n)
+	}
 	return nil
 }
 
@@ -91,7 +97,10 @@ func (s *segment) forget() {
 	if s.File == 0 {
 		return
 	}
+	s.mu.Lock() // or an open beside this could leave only one of the two closed
+	s.sorted.Close()
 	s.opened.Store(false)
+	s.mu.Unlock()
 	s.span.Forget()
 }
 

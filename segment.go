@@ -29,7 +29,8 @@ const (
 
 // segment is an immutable file of pages for one range of values.
 type segment struct {
-	span span.Span // a page is ready once it is verified
+	span   span.Span      // a page is ready once it is verified
+	sorted sorted.Segment // unused in Bloom pages
 
 	record.Segment
 	folder.Shared

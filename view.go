@@ -8,6 +8,7 @@ import (
 	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/table"
 )
 
@@ -22,7 +23,7 @@ type view struct {
 
 	// Short cuts for single lookups.
 	probes  []bloom.Probe // of a Bloom filter's layers
-	only    *layer        // of sorted pages, if nothing is pending
+	only    *sorted.Probe // of the one layer of sorted pages, if nothing is pending
 	lasting bool          // it is a Bloom filter without a TTL
 
 	pins  atomic.Int32
@@ -38,7 +39,7 @@ func (f *filter) publish() {
 	}
 	v.lasting = f.kind == Bloom && f.epochSpan == 0
 	if f.kind != Bloom && len(f.layers) == 1 && len(f.pendings) == 0 {
-		v.only = f.layers[0]
+		v.only = &f.layers[0].sorted
 	}
 	for _, l := range f.layers {
 		if l.isBloom() {

@@ -76,8 +76,8 @@ GLOBL fields<>(SB), RODATA|NOPTR, $80
 	MOVQ  (R11)(AX*8), AX;       \
 	MULXQ spanFields_Pages(AX), DX, BX; \
 	MOVQ  spanFields_ready(AX), DX;    \
-	RORXL $5, BX, R15;           \
-	MOVWLZX R15, R15;            \
+	MOVL  BX, R15;               \
+	SHRL  $5, R15;               \
 	MOVL  (DX)(R15*4), DX;       \
 	BTL   BX, DX;                \
 	JCC   unready;               \

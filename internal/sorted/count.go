@@ -18,12 +18,6 @@ func Count(p *Page, v uint64) uint32 {
 	return 0
 }
 
-// CountBatch sets counts[i] to Count(pages[i], values[i]) for each value,
-// overlapping the cache misses. It does not allocate.
-func CountBatch(pages []*Page, values []uint64, counts []uint32) {
-	countBatch(pages[:len(values)], values, counts[:len(values)])
-}
-
 func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 	const group = 32
 	var lines [2 * group]*byte

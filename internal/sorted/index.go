@@ -82,13 +82,6 @@ func (x Index) Find(v uint64) int {
 	return int(f.find(v))
 }
 
-// FindBatch sets pages[i] to Find(values[i]) for each value.
-func (x Index) FindBatch(values []uint64, pages []uint32) {
-	for i, v := range values {
-		pages[i] = uint32(x.Find(v))
-	}
-}
-
 // finder is an Index whose length has been checked. Its tables are read without
 // bounds checks, which would double the cost of find.
 type finder struct {

@@ -3,8 +3,6 @@
 package table
 
 import (
-	"slices"
-
 	"golang.org/x/sys/cpu"
 )
 
@@ -18,9 +16,8 @@ func (t *Table) findAll(values []uint64, nets []int32) {
 		t.findAllPlain(values, nets)
 		return
 	}
-	for run := range slices.Chunk(values, maxRun) {
-		findAVX2(t, run, &nets[0], t.spill())
-		nets = nets[len(run):]
+	for at := 0; at < len(values); at += maxRun {
+		findAVX2(t, values[at:min(at+maxRun, len(values))], &nets[at], t.spill())
 	}
 }
 
@@ -30,8 +27,8 @@ func (t *Table) changeAll(values []uint64, by int32) {
 		return
 	}
 	kept := -int32(is(t.mode == Balance))
-	for run := range slices.Chunk(values, maxRun) {
-		t.fill(changeAVX2(t, run, by, kept, t.spill()))
+	for at := 0; at < len(values); at += maxRun {
+		t.fill(changeAVX2(t, values[at:min(at+maxRun, len(values))], by, kept, t.spill()))
 	}
 }
 
