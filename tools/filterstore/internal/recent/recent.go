@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-const chainBits = 16
+// chainBits gives more chains than there are values under way, so that the marks of most are few.
+const chainBits = 17
 
 // Values keeps the new values of some batches in a ring, on hash chains from
 // newer to older. A chain ends where it gets too old, so nothing is ever cleared.
