@@ -377,6 +377,7 @@ func (j *File) write(words []uint64) error {
 	}
 	offset := 8 * int64(headerWords+j.Len())
 	if full := offset &^ (flushStep - 1); full > j.flushed {
+		j.newest().Leave(int(j.flushed), int(full))
 		file.StartWriting(j.flushed, full-j.flushed)
 		j.flushed = full
 	}

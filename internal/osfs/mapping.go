@@ -134,6 +134,10 @@ func (m *Mapping) WillWrite(from, to int) {
 	}
 }
 
+// Leave says that stores to a range of a file are over. The kernel can then write
+// it out without interrupting the other cores for each page. The range stays usable.
+func (m *Mapping) Leave(from, to int) { leave(m.Data[from:to]) }
+
 // Guard runs f, and reports whether it was cut short by a memory fault, which
 // is how a truncated or unreadable mapped file shows itself.
 func Guard(f func()) (faulted bool) {

@@ -24,3 +24,6 @@ func (f *File) StartWriting(offset, size int64) {
 
 // Kernels before 5.14 refuse this, and then fault page by page.
 func willWrite(b []byte) { _ = unix.Madvise(b, unix.MADV_POPULATE_WRITE) }
+
+// The pages stay in the kernel's cache, dirty or not.
+func leave(b []byte) { _ = unix.Madvise(b, unix.MADV_DONTNEED) }

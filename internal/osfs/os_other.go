@@ -13,5 +13,7 @@ func adviseMemory([]byte) {}
 
 func willWrite([]byte) {}
 
+func leave([]byte) {}
+
 // StartWriting is a hint that only Linux takes.
 func (f *File) StartWriting(_, _ int64) {}
