@@ -20,16 +20,13 @@ func (t *Table) Change(values []uint64, by int32) {
 	t.changeAll(values, by)
 }
 
-// spill is 1 if a value is often in the bucket after its own, and else 0.
-func (t *Table) spill() int { return int(is(t.crowded.Load())) }
-
 // A batch fetches stride buckets at a time, and keeps depth strides in flight.
 const stride, depth = 16, 3
 
 // fetch finds the buckets of at most stride values, and starts to load them.
 func (t *Table) fetch(values []uint64, homes *[stride]int) {
 	var lines [2 * stride]*byte
-	spills := t.spill()
+	spills := int(is(t.crowded.Load()))
 	for i, v := range values {
 		homes[i] = t.home(v)
 		lines[2*i] = (*byte)(unsafe.Pointer(&t.buckets[homes[i]]))

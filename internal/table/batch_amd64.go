@@ -17,7 +17,7 @@ func (t *Table) findAll(values []uint64, nets []int32) {
 		return
 	}
 	for at := 0; at < len(values); at += maxRun {
-		findAVX2(t, values[at:min(at+maxRun, len(values))], &nets[at], t.spill())
+		findAVX2(t, values[at:min(at+maxRun, len(values))], &nets[at])
 	}
 }
 
@@ -28,16 +28,14 @@ func (t *Table) changeAll(values []uint64, by int32) {
 	}
 	kept := -int32(is(t.mode == Balance))
 	for at := 0; at < len(values); at += maxRun {
-		t.fill(changeAVX2(t, values[at:min(at+maxRun, len(values))], by, kept, t.spill()))
+		t.fill(changeAVX2(t, values[at:min(at+maxRun, len(values))], by, kept))
 	}
 }
 
-// The kernels fetch each value's bucket, and that spill buckets on.
-
 //go:noescape
-func findAVX2(t *Table, values []uint64, nets *int32, spill int)
+func findAVX2(t *Table, values []uint64, nets *int32)
 
 // changeAVX2 makes each net (net & kept) + by, and returns the number of new slots.
 //
 //go:noescape
-func changeAVX2(t *Table, values []uint64, by, kept int32, spill int) int
+func changeAVX2(t *Table, values []uint64, by, kept int32) int

@@ -3,58 +3,80 @@
 #include "go_asm.h"
 #include "textflag.h"
 
-// Each value's bucket is found and prefetched AHEAD steps before it is read. A
-// ring on the stack keeps its offset meanwhile.
+// Up to AHEAD values wait in a queue on the stack while their buckets load. One
+// that finds its bucket full joins the queue again, for the next bucket.
 #define AHEAD 64
+#define QUEUED_AT(i)    0(SP)(i*8)
+#define QUEUED_INDEX(i) 512(SP)(i*4)
 
 #define T       DI
 #define VALUES  SI
-#define COUNT   R8
-#define STEP    R9
+#define NEXT    R8  // the first value that has not joined the queue
+#define HEAD    R9
+#define TAIL    R12
 #define BUCKETS R10
 #define NETS    R11 // or 0
-#define SPILL   R12 // in bytes
 #define AT      BX  // the bucket's offset in bytes; that of its nets is half
-#define V       R13
+#define INDEX   R13 // of the value
 
 #define SETUP \
 	MOVQ t+0(FP), T;                \
 	MOVQ values_base+8(FP), VALUES; \
-	MOVQ values_len+16(FP), COUNT;  \
 	MOVQ Table_buckets(T), BUCKETS; \
 	MOVQ Table_nets(T), NETS;       \
-	MOVQ spill+40(FP), SPILL;       \
-	SHLQ $6, SPILL;                 \
-	MOVQ $-AHEAD, STEP
+	XORL NEXT, NEXT;                \
+	XORL HEAD, HEAD;                \
+	XORL TAIL, TAIL;                \
+	JMP  next
 
-// FETCH starts a step. It leaves the bucket and the value that are due in AT and
-// V, and starts to load the bucket of a later one, whose offset it passes to also in AX.
-#define FETCH(also) \
-	MOVL       STEP, CX;                      \
-	ANDL       $(AHEAD-1), CX;                \
-	MOVQ       (SP)(CX*8), AT;                \
-	LEAQ       AHEAD(STEP), AX;               \
-	CMPQ       AX, COUNT;                     \
-	JGE        fetched;                       \
-	MOVQ       (VALUES)(AX*8), DX;            \
-	XORQ       Table_seed(T), DX;             \
-	MOVQ       $const_foldFactor, AX;         \
-	MULXQ      AX, AX, DX;                    \
-	XORQ       AX, DX;                        \
-	MOVQ       $const_spreadFactor, AX;       \
-	IMULQ      AX, DX;                        \
-	MULXQ      (Table_buckets+8)(T), DX, AX;  \
-	SHLQ       $6, AX;                        \
-	MOVQ       AX, (SP)(CX*8);                \
-	LEAQ       (BUCKETS)(AX*1), DX;           \
-	PREFETCHT0 (DX);                          \
-	PREFETCHT0 (DX)(SPILL*1);                 \
-	also;                                     \
-fetched:                                      \
-	CMPQ       STEP, $0;                      \
-	JLT        next;                          \
-	MOVQ       (VALUES)(STEP*8), V;           \
-	VPBROADCASTQ (VALUES)(STEP*8), Y0
+// QUEUE goes on at next, once a value is done, or at further, if its bucket is
+// full. It falls through with a value in Y0 and DX and its bucket in Y1 and Y2,
+// or jumps to done.
+#define QUEUE(fetchMore) \
+further:                                        \
+	ADDQ         $64, AT;                       \
+	MOVQ         (Table_buckets+8)(T), AX;      \
+	SHLQ         $6, AX;                        \
+	XORL         CX, CX;                        \
+	CMPQ         AT, AX;                        \
+	CMOVQEQ      CX, AT;                        \
+	JMP          join;                          \
+next:                                           \
+	CMPQ         NEXT, values_len+16(FP);       \
+	JEQ          drain;                         \
+	MOVQ         NEXT, INDEX;                   \
+	INCQ         NEXT;                          \
+	MOVQ         (VALUES)(INDEX*8), DX;         \
+	XORQ         Table_seed(T), DX;             \
+	MOVQ         $const_foldFactor, AX;         \
+	MULXQ        AX, AX, DX;                    \
+	XORQ         AX, DX;                        \
+	MOVQ         $const_spreadFactor, AX;       \
+	IMULQ        AX, DX;                        \
+	MULXQ        (Table_buckets+8)(T), DX, AT;  \
+	SHLQ         $6, AT;                        \
+join:                                           \
+	MOVL         TAIL, CX;                      \
+	ANDL         $(AHEAD-1), CX;                \
+	MOVQ         AT, QUEUED_AT(CX);             \
+	MOVL         INDEX, QUEUED_INDEX(CX);       \
+	PREFETCHT0   (BUCKETS)(AT*1);               \
+	fetchMore;                                  \
+	INCQ         TAIL;                          \
+	CMPQ         TAIL, $AHEAD;                  \
+	JLT          next;                          \
+drain:                                          \
+	CMPQ         HEAD, TAIL;                    \
+	JEQ          done;                          \
+	MOVL         HEAD, CX;                      \
+	ANDL         $(AHEAD-1), CX;                \
+	INCQ         HEAD;                          \
+	MOVQ         QUEUED_AT(CX), AT;             \
+	MOVL         QUEUED_INDEX(CX), INDEX;       \
+	MOVQ         (VALUES)(INDEX*8), DX;         \
+	VPBROADCASTQ (VALUES)(INDEX*8), Y0;         \
+	VMOVDQU      (BUCKETS)(AT*1), Y1;           \
+	VMOVDQU      32(BUCKETS)(AT*1), Y2
 
 // SLOTS sets a bit in to for each slot of the bucket in Y1 and Y2 that equals y.
 #define SLOTS(y, to) \
@@ -64,40 +86,25 @@ fetched:                                      \
 	VPERMQ    $0xD8, Y3, Y3; \
 	VMOVMSKPS Y3, to
 
-#define LOAD_BUCKET \
-	VMOVDQU (BUCKETS)(AT*1), Y1; \
-	VMOVDQU 32(BUCKETS)(AT*1), Y2
-
-#define NEXT_BUCKET \
-	ADDQ    $64, AT;                 \
-	MOVQ    (Table_buckets+8)(T), AX; \
-	SHLQ    $6, AX;                  \
-	XORL    CX, CX;                  \
-	CMPQ    AT, AX;                  \
-	CMOVQEQ CX, AT
-
 #define NOTHING NOP
 
-// func findAVX2(t *Table, values []uint64, nets *int32, spill int)
-TEXT ·findAVX2(SB), NOSPLIT, $512-48
-	SETUP
+// func findAVX2(t *Table, values []uint64, nets *int32)
+TEXT ·findAVX2(SB), 0, $768-40
 	MOVQ nets+32(FP), R14
-
-step:
-	FETCH(NOTHING)
+	SETUP
+	QUEUE(NOTHING)
 	MOVL  Table_zero(T), AX
-	TESTQ V, V
+	TESTQ DX, DX
 	JZ    answer
-
-bucket:
-	LOAD_BUCKET
 	SLOTS(Y0, AX)
 	TESTL AX, AX
 	JNZ   found
 	CMPQ  56(BUCKETS)(AT*1), $0
-	JEQ   answer
-	NEXT_BUCKET
-	JMP   bucket
+	JNE   further
+
+answer:
+	MOVL AX, (R14)(INDEX*4)
+	JMP  next
 
 found:
 	TZCNTL AX, CX
@@ -107,69 +114,52 @@ found:
 	SHRQ   $1, AT
 	ADDQ   NETS, AT
 	MOVL   (AT)(CX*4), AX
+	JMP    answer
 
-answer:
-	MOVL AX, (R14)(STEP*4)
-
-next:
-	INCQ STEP
-	CMPQ STEP, COUNT
-	JLT  step
+done:
 	VZEROUPPER
 	RET
 
-// Without nets this fetches the bucket again, which is cheaper than a branch.
 #define FETCH_NETS \
-	SHRQ       $1, AX;   \
-	ADDQ       NETS, AX; \
 	TESTQ      NETS, NETS; \
-	CMOVQEQ    DX, AX;   \
-	PREFETCHT0 (AX)
+	JZ         3(PC);      \
+	SHRQ       $1, AT;     \
+	PREFETCHT0 (NETS)(AT*1)
 
-// func changeAVX2(t *Table, values []uint64, by, kept int32, spill int) int
-TEXT ·changeAVX2(SB), NOSPLIT, $512-56
-	SETUP
+// func changeAVX2(t *Table, values []uint64, by, kept int32) int
+TEXT ·changeAVX2(SB), 0, $768-48
 	XORL  R14, R14
 	VPXOR Y5, Y5, Y5
-
-step:
-	FETCH(FETCH_NETS)
-	LEAQ  Table_zero(T), DX
-	TESTQ V, V
+	SETUP
+	QUEUE(FETCH_NETS)
+	LEAQ  Table_zero(T), AX
+	TESTQ DX, DX
 	JZ    net
 
-bucket:
 	// The value's slot, if it has one, comes before any that is free.
-	LOAD_BUCKET
 	SLOTS(Y0, AX)
 	SLOTS(Y5, CX)
-	ORL  AX, CX
-	JNZ  slot
-	NEXT_BUCKET
-	JMP  bucket
-
-slot:
+	ORL    AX, CX
+	JZ     further
 	TZCNTL CX, CX
 	CMPL   AX, $1
 	ADCQ   $0, R14
-	LEAQ   (BUCKETS)(AT*1), DX
-	MOVQ   V, (DX)(CX*8)
+	LEAQ   (BUCKETS)(AT*1), AX
+	MOVQ   DX, (AX)(CX*8)
 	TESTQ  NETS, NETS
 	JZ     next
 	SHRQ   $1, AT
 	ADDQ   NETS, AT
-	LEAQ   (AT)(CX*4), DX
+	LEAQ   (AT)(CX*4), AX
 
 net:
-	MOVL (DX), AX
-	ANDL kept+36(FP), AX
-	ADDL by+32(FP), AX
-	MOVL AX, (DX)
+	MOVL (AX), DX
+	ANDL kept+36(FP), DX
+	ADDL by+32(FP), DX
+	MOVL DX, (AX)
+	JMP  next
 
-next:
-	INCQ STEP
-	CMPQ STEP, COUNT
-	JLT  step
-	MOVQ R14, ret+48(FP)
+done:
+	MOVQ R14, ret+40(FP)
 	VZEROUPPER
 	RET

@@ -91,7 +91,7 @@ func BenchmarkTable(b *testing.B) {
 	for i := range values {
 		values[i] = r.Uint64()
 	}
-	var adding, finding time.Duration
+	var adding, finding, findingInFull time.Duration
 	for b.Loop() {
 		memory, err := osfs.Memory(Presence.Bytes(n))
 		if err != nil {
@@ -105,8 +105,14 @@ func BenchmarkTable(b *testing.B) {
 			table.Nets(values[n+at:][:len(nets)], nets)
 			adding, finding = adding+added.Sub(start), finding+time.Since(added)
 		}
+		start := time.Now()
+		for at := 0; at < n; at += 200 {
+			table.Nets(values[n+at:min(n+at+200, 2*n)], nets)
+		}
+		findingInFull += time.Since(start)
 		memory.Close()
 	}
 	b.ReportMetric(float64(adding)/n/float64(b.N), "ns/add")
 	b.ReportMetric(float64(finding)/n/float64(b.N), "ns/miss")
+	b.ReportMetric(float64(findingInFull)/n/float64(b.N), "ns/miss-when-full")
 }
