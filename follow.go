@@ -46,7 +46,13 @@ func (f *filter) catchUp() error {
 
 // behind reports whether the writer has moved past a read-only filter's current view. It may fault.
 func (f *filter) behind(v *view) bool {
-	return f.head.Generation() != f.generation.Load() || v.tail != nil && v.tail.Moved()
+	return f.committed() || v.tail != nil && v.tail.Moved()
+}
+
+// committed reports whether the catalog may have changed since the view was made. It may fault.
+func (f *filter) committed() bool {
+	now := f.head.Generation()
+	return now != f.generation.Load() || now == 0 // as in a head that was zeroed or cut
 }
 
 // outdated reports whether a read-only filter may be behind the writer.
@@ -60,6 +66,21 @@ func (f *filter) outdated() bool {
 		v.releaseSoon()
 	}
 	return moved
+}
+
+// dropIfReplaced ends a read-only store whose directory or head was removed or
+// replaced. It would never learn of another change, and miss every later key.
+func (s *Store) dropIfReplaced() {
+	err := s.catalog.head.CheckWatched()
+	if err == nil {
+		return
+	}
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	s.failure.Store(&err)
+	for _, f := range s.openFilters() {
+		f.retire(err, false)
+	}
 }
 
 // dropDeleted has a read-only store let go of files that the writer has deleted,
@@ -86,8 +107,8 @@ func (f *filter) follow() error {
 	if f.ctx.Err() != nil {
 		return context.Cause(f.ctx)
 	}
-	var seen uint64
-	if !osfs.Guard(func() { seen = f.head.Generation() }) && seen == f.generation.Load() && f.readJournals() == nil {
+	committed := true
+	if osfs.Guard(func() { committed = f.committed() }); !committed && f.readJournals() == nil {
 		return nil
 	}
 	// Until this succeeds, lookups keep coming here.

@@ -111,8 +111,10 @@ func (s *Store) keepTime() {
 		if s.writable() == nil {
 			_ = s.eachFilter(func(f *filter) error { f.tick(); return nil })
 		}
-		if s.options.ReadOnly && ticks%sweepTicks == 0 {
-			s.dropDeleted()
+		if s.options.ReadOnly {
+			if s.dropIfReplaced(); ticks%sweepTicks == 0 {
+				s.dropDeleted()
+			}
 		}
 		if ticks%trustTicks == 0 {
 			for _, f := range s.openFilters() {

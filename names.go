@@ -115,6 +115,9 @@ func (s *Store) findByID(known head.Stamp, name string, id uint64) (r *record.Fi
 func (s *Store) readCatalog(use func(*listing.Listing) error) (err error) {
 	var known head.Stamp
 	if s.options.ReadOnly {
+		if err := s.failed(); err != nil {
+			return err
+		}
 		if known, err = s.catalog.head.Read(); err != nil {
 			return err
 		}

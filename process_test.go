@@ -181,3 +181,39 @@ func TestKeysThatOutlivedOnePowerLossOutliveTheNext(t *testing.T) {
 	must(t, err)
 	wantAll(t, f, keyRange(0, 5))
 }
+
+func TestReaderNeverAnswersPastALostHead(t *testing.T) {
+	for how, harm := range map[string]func(dir string) error{
+		"zeroed":        func(dir string) error { return os.WriteFile(filepath.Join(dir, head.Name), make([]byte, 32), 0) },
+		"cut":           func(dir string) error { return os.Truncate(filepath.Join(dir, head.Name), 16) },
+		"deleted":       func(dir string) error { return os.Remove(filepath.Join(dir, head.Name)) },
+		"store removed": os.RemoveAll,
+	} {
+		t.Run(how, func(t *testing.T) {
+			dir := t.TempDir()
+			add := func(number uint64) {
+				s := openStore(t, dir, Options{})
+				f, err := s.CreateFilterIfNotExists("f", Config{Kind: Exact})
+				must(t, err)
+				must(t, cmp.Or(f.AddUint64(number), s.Close()))
+			}
+			add(1)
+			reader, err := Open(dir, &Options{ReadOnly: true, manual: true})
+			must(t, err)
+			defer reader.Close()
+			f, err := reader.Filter("f")
+			must(t, err)
+			add(2)
+			if must(t, harm(dir)); how == "deleted" || how == "store removed" {
+				add(3) // which makes a new head
+				reader.dropIfReplaced()
+			}
+			for range 3 {
+				_, err := f.HasUint64(3)
+				wantError(t, err, ErrCorrupt)
+				_, err = reader.Filter("f")
+				wantError(t, err, ErrCorrupt)
+			}
+		})
+	}
+}

@@ -8,6 +8,8 @@ package head
 import (
 	"encoding/binary"
 	"errors"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"runtime"
 	"sync/atomic"
@@ -42,12 +44,13 @@ const (
 type File struct {
 	fs      osfs.FS
 	path    string
+	watched fs.FileInfo
 	mapping *osfs.Mapping
 	word    *uint64
 }
 
 // New returns the head of the store in a directory, and creates nothing.
-func New(fs osfs.FS, dir string) *File { return &File{fs: fs, path: filepath.Join(dir, Name)} }
+func New(files osfs.FS, dir string) *File { return &File{fs: files, path: filepath.Join(dir, Name)} }
 
 // Path returns the file's name.
 func (h *File) Path() string { return h.path }
@@ -101,13 +104,25 @@ func (h *File) GiveWay() {
 
 // Watch maps the file for Generation.
 func (h *File) Watch() (err error) {
-	if h.mapping, err = h.fs.Map(h.path, false); err != nil {
+	if h.watched, err = h.fs.Stat(h.path); err == nil {
+		h.mapping, err = h.fs.Map(h.path, false)
+	}
+	if err != nil {
 		return damage.Classify(h.path, err)
 	}
 	if len(h.mapping.Data) < size {
 		return damage.In(h.path, "it ends too early")
 	}
 	h.word = &osfs.Words(h.mapping.Data)[2]
+	return nil
+}
+
+// CheckWatched gives an error once the path no longer leads to the file that Watch mapped.
+func (h *File) CheckWatched() error {
+	now, err := h.fs.Stat(h.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, h.watched) {
+		return damage.In(h.path, "it was removed or replaced while the store was open; open the store again")
+	}
 	return nil
 }
 

@@ -99,6 +99,9 @@ func (f FS) List(path string) ([]string, error) {
 	return dir.os.Readdirnames(0)
 }
 
+// Stat describes a file.
+func (f FS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
+
 // Size returns the length of a file.
 func (f FS) Size(path string) (int64, error) {
 	info, err := os.Stat(path)
