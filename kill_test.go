@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -100,10 +101,15 @@ func addSome(f *Filter, n int) (int, error) {
 var victimOptions = Options{Memory: 2 << 20, segmentPages: 16}
 
 // changeUntilKilled says how far each job has got, whenever a call has returned.
+// The orders begin with when it is ready for the kill: "early", "late", or "busy" with its first change made.
 func changeUntilKilled(dir, orders string) {
-	if strings.HasPrefix(orders, "early") {
-		fmt.Println("ready")
+	var once sync.Once
+	readyIf := func(when string) {
+		if strings.HasPrefix(orders, when) {
+			once.Do(func() { fmt.Println("ready") })
+		}
 	}
+	readyIf("early")
 	s, err := Open(dir, &victimOptions)
 	orDie(err)
 	var filters []*Filter
@@ -115,16 +121,15 @@ func changeUntilKilled(dir, orders string) {
 	for i, text := range strings.Fields(orders)[1:] {
 		go func() {
 			var n int
-			for _, err := fmt.Sscan(text, &n); ; fmt.Println(i, n) {
-				orDie(err)
+			_, err := fmt.Sscan(text, &n)
+			for orDie(err); ; readyIf("busy") {
 				n, err = victimJobs[i].do(filters[i], n)
 				orDie(err)
+				fmt.Println(i, n)
 			}
 		}()
 	}
-	if !strings.HasPrefix(orders, "early") {
-		fmt.Println("ready")
-	}
+	readyIf("late")
 	for {
 		orDie(filters[rand.IntN(len(filters))].Merge(context.Background()))
 	}
@@ -157,9 +162,11 @@ func TestKillLosesNothing(t *testing.T) {
 				}
 			}
 		}
-		for range min(left, killsPerStore) {
+		for kill := range min(left, killsPerStore) {
 			when, wait := "late ", time.Duration(r.IntN(40_000))*time.Microsecond
-			if r.IntN(5) == 0 {
+			if kill == 0 {
+				when = "busy " // however slow the disk is
+			} else if r.IntN(5) == 0 {
 				when, wait = "early ", wait/4 // while it recovers from the last kill
 			}
 			for _, line := range killAfter(t, dir, when+strings.Trim(fmt.Sprint(done), "[]"), wait) {
@@ -180,7 +187,7 @@ func TestKillLosesNothing(t *testing.T) {
 			total += n
 		}
 	}
-	if t.Logf("%d kills, %d keys acknowledged", kills, total); total == 0 && !testing.Short() {
+	if t.Logf("%d kills, %d keys acknowledged", kills, total); total == 0 {
 		t.Error("no child lived to add a key")
 	}
 }

@@ -215,11 +215,17 @@ func TestTimeout(t *testing.T) {
 
 func TestLease(t *testing.T) {
 	s := alone(t)
-	holder, waiter := s.store(), must(New(s.client(), &Options{LockTimeout: 900 * time.Millisecond}))
-	holder.leaseTime = 600 * time.Millisecond
+	holder, waiter := s.store(), must(New(s.client(), &Options{LockTimeout: 50 * time.Millisecond}))
+	holder.leaseTime = 6 * time.Second
 	f, local := s.create("f", filterstore.Config{}), localFilter(t, filterstore.Config{}, nil, nil)
 	_, err := holder.put(ctx, "f", func(context.Context, *change) error {
-		wantError(t, errOf(waiter.Replace(ctx, "f", local)), filterstore.ErrLocked) // so it was renewed
+		left := holder.leaseTime
+		redistest.Await(t, "the lease's renewal", func() bool {
+			before := left
+			left = must(holder.client.PTTL(ctx, f.place.lease).Result())
+			return left > before
+		})
+		wantError(t, errOf(waiter.Replace(ctx, "f", local)), filterstore.ErrLocked)
 		ok(t, f.Add(ctx, nil))
 		return waiter.DeleteFilter(ctx, "f")
 	})
