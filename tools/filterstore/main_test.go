@@ -160,6 +160,18 @@ func TestStreamsBesideEachOther(t *testing.T) {
 	check.ends(0)
 }
 
+func TestDedupPrintsAnExpiredLineAgain(t *testing.T) {
+	dedup := start(t, "dedup", t.TempDir(), "seen", "--ttl", "20ms")
+	for round := range 3 {
+		dedup.exchange("a\n", "a\n")
+		// A line is recorded before the next is printed, and has expired 30 ms later.
+		dedup.exchange(fmt.Sprintln(round), fmt.Sprintln(round))
+		time.Sleep(40 * time.Millisecond)
+	}
+	dedup.stdin.Close()
+	dedup.ends(0)
+}
+
 func TestClosedPipeIsQuietAndRecordsNothing(t *testing.T) {
 	store := t.TempDir()
 	dedup := start(t, "dedup", store, "seen")

@@ -92,7 +92,7 @@ func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err er
 		}
 		return err
 	}, func(j *job) error {
-		fresh := underWay.Sift(j.values, j.answers)
+		fresh := underWay.Sift(j.values, j.answers, j.ahead)
 		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
 		if err := records.Write(j.Source, j.text); err != nil {
 			return err

@@ -17,6 +17,7 @@ type job struct {
 	answers []bool
 	values  []uint64 // the keys, normalized
 	text    []byte   // what is to be printed
+	ahead   int      // batches that were not finished when its work began
 
 	err  error
 	done chan struct{}
@@ -58,7 +59,7 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 		case <-ctx.Done():
 			return ctx.Err()
 		case j := <-read:
-			j.done, queue = make(chan struct{}), append(queue, j)
+			j.ahead, j.done, queue = len(queue), make(chan struct{}), append(queue, j)
 			workers.Go(func() {
 				defer close(j.done)
 				if j.err == nil {

@@ -40,12 +40,14 @@ func New(batches int) *Values {
 }
 
 // Sift takes the next batch. Of the values that are not marked as seen, it marks those
-// that were new in a batch that it covers, and returns how many are left, and so are new.
-func (v *Values) Sift(values []uint64, seen []bool) int {
+// that were new earlier in it, or in the so many batches ahead of it. It returns how many
+// are left, and so are new. Older batches are not asked: their keys may have expired.
+// Batches finish in order, so ahead is at most one more than at the last call.
+func (v *Values) Sift(values []uint64, seen []bool, ahead int) int {
 	v.starts = append(slices.Delete(v.starts, 0, 1), v.next)
 	v.reserve(len(values))
 	v.warm(len(values))
-	first, start, next := v.next, v.starts[0], v.next
+	first, start, next := v.next, v.starts[len(v.starts)-1-ahead], v.next
 	for i, value := range values {
 		if seen[i] {
 			continue

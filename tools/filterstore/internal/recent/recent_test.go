@@ -13,20 +13,21 @@ func TestAgainstMap(t *testing.T) {
 	random, v := rand.New(rand.NewPCG(1, 2)), New(batches)
 	v.next = math.MaxUint32 - 100_000
 	v.starts = slices.Repeat([]uint32{v.next}, batches)
-	newIn, repeats := map[uint64]int{}, 0
+	newIn, repeats, ahead := map[uint64]int{}, 0, 0
 	for batch := range 100 {
 		values := make([]uint64, random.IntN(1000*batch+1)>>random.IntN(4))
 		seen, want, fresh := make([]bool, len(values)), make([]bool, len(values)), 0
+		ahead = min(ahead+1, random.IntN(2*batches), batches-1)
 		for i := range values {
 			values[i], seen[i] = random.Uint64N(300_000), random.IntN(10) == 0
 			earlier, known := newIn[values[i]]
-			if want[i] = seen[i] || known && earlier > batch-batches; !want[i] {
+			if want[i] = seen[i] || known && earlier >= batch-ahead; !want[i] {
 				newIn[values[i]], fresh = batch, fresh+1
 			} else if !seen[i] {
 				repeats++
 			}
 		}
-		if n := v.Sift(values, seen); n != fresh || !slices.Equal(seen, want) {
+		if n := v.Sift(values, seen, ahead); n != fresh || !slices.Equal(seen, want) {
 			t.Fatalf("batch %d: %d values are new; want %d, and the same", batch, n, fresh)
 		}
 	}
