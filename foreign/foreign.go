@@ -30,10 +30,11 @@ var (
 
 // KeyError reports a key that FunnelLong cannot read.
 type KeyError struct {
-	Index int // position in the batch; 0 from Has
-	Key   string
+	Index int    // position in the batch; 0 from Has
+	Key   string // as it was given
 }
 
+// Error names the key and its index.
 func (e *KeyError) Error() string {
 	return fmt.Sprintf("key %.64q at index %d is not a signed 64-bit decimal integer", e.Key, e.Index)
 }
@@ -67,7 +68,7 @@ const (
 
 // Info is what a file's header says about its filter.
 type Info struct {
-	Format Format
+	Format Format // whose file it is
 	Bits   uint64 // m, the number of addressable bits
 	Probes int    // k, the number of bits a key sets
 }

@@ -31,6 +31,7 @@ var ErrNotFound = errors.New("guard: not found")
 //
 // If it also has AddBatch(ctx, keys [][]byte) error, that is used instead of Add.
 type Filter interface {
+	// Has finds every key whose Add has returned nil, or gives an error.
 	Has(ctx context.Context, key []byte) (bool, error)
 	// Add must not return before key is as durable as the row is going to be.
 	Add(ctx context.Context, key []byte) error

@@ -15,7 +15,9 @@ type Scan func(ctx context.Context, add func(key string) error) error
 // Loader replaces a filter's contents at commit, keeping every key added to the
 // filter since the Loader was made. filterstore's Store.Rebuild returns one.
 type Loader interface {
+	// AddBatch collects keys of the new contents.
 	AddBatch(keys [][]byte) error
+	// CommitContext swaps them in, atomically and durably.
 	CommitContext(ctx context.Context) error
 }
 

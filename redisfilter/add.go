@@ -50,7 +50,7 @@ func (f *Filter) AddIfNewBatch(ctx context.Context, dst []bool, keys [][]byte) (
 	return dst, err
 }
 
-var errUnsure = fmt.Errorf("%w: a merge overtook the call, so it is not known which keys were new", filterstore.ErrLocked)
+var errUnsure = fmt.Errorf("%w: a union overtook the call, so it is not known which keys were new", filterstore.ErrLocked)
 
 // add returns an outcome for each key. With a caller, resent commands do not change them.
 func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, error) {

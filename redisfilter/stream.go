@@ -49,7 +49,7 @@ func (s *Store) withCopy(ctx context.Context, export exporter, use func(*filters
 		return err
 	}
 	defer local.Close()
-	f, err := export.into(ctx, local, "copy")
+	f, err := export.into(ctx, local, "temporary copy")
 	if err != nil {
 		return err
 	}

@@ -14,19 +14,20 @@ import (
 
 // filterInfo is one filter as info reports it.
 type filterInfo struct {
-	Name          string              `json:"name"`
-	Kind          filterstore.Kind    `json:"kind"`
-	Keys          filterstore.KeyType `json:"keys"`
-	Count         uint64              `json:"count"`
-	Capacity      uint64              `json:"capacity"`
-	FPRate        float64             `json:"fp_rate"`
-	CurrentFPRate float64             `json:"current_fp_rate"`
-	Fixed         bool                `json:"fixed"`
-	TTLSeconds    float64             `json:"ttl_seconds"`
-	Layers        int                 `json:"layers"`
-	Bytes         int64               `json:"bytes"`
-	PendingKeys   uint64              `json:"pending_keys"`
-	JournalBytes  int64               `json:"journal_bytes"`
+	Name           string              `json:"name"`
+	Kind           filterstore.Kind    `json:"kind"`
+	Keys           filterstore.KeyType `json:"keys"`
+	Count          uint64              `json:"count"`
+	Capacity       uint64              `json:"capacity"`
+	StatedCapacity uint64              `json:"stated_capacity"`
+	FPRate         float64             `json:"fp_rate"`
+	CurrentFPRate  float64             `json:"current_fp_rate"`
+	Fixed          bool                `json:"fixed"`
+	TTLSeconds     float64             `json:"ttl_seconds"`
+	Layers         int                 `json:"layers"`
+	Bytes          int64               `json:"bytes"`
+	PendingKeys    uint64              `json:"pending_keys"`
+	JournalBytes   int64               `json:"journal_bytes"`
 
 	ttl units.Duration
 }
@@ -95,7 +96,7 @@ func inspect(s store, name string) (filterInfo, error) {
 	cfg := f.Config()
 	stats, err := f.Stats()
 	return filterInfo{
-		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity,
+		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity, StatedCapacity: cfg.Capacity,
 		FPRate: cfg.FPRate, CurrentFPRate: stats.FPRate, Fixed: cfg.Fixed, TTLSeconds: cfg.TTL.Seconds(),
 		Layers: stats.Layers, Bytes: stats.Bytes, PendingKeys: stats.PendingKeys, JournalBytes: stats.JournalBytes,
 		ttl: units.Duration(cfg.TTL),
@@ -108,8 +109,13 @@ func (f filterInfo) details() [][]string {
 		rows = append(rows, []string{"false positives", "none"})
 	} else {
 		growth := " (grows when full)"
-		if f.Fixed {
+		switch {
+		case f.Fixed:
 			growth = " (fixed)"
+		case f.StatedCapacity == 0:
+			growth = " (grows when full; none was stated)"
+		case f.StatedCapacity != f.Capacity:
+			growth = " (grows when full; " + commas(f.StatedCapacity) + " was stated)"
 		}
 		rows = append(rows,
 			[]string{"capacity", commas(f.Capacity) + growth},

@@ -44,17 +44,14 @@ func (a *app) planCommand() *cobra.Command {
 		Args: takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			kinds, err := plan(filterstore.Config{Capacity: uint64(capacity), FPRate: float64(rate), Fixed: fixed}, uint64(span))
-			switch {
-			case err != nil:
-				return err
-			case asJSON:
-				return writeJSON(a.stdout, kinds)
+			if err == nil {
+				err = a.printPlan(kinds, asJSON)
 			}
-			rows := [][]string{{"KIND", "SIZE", "BITS/KEY", "RATE", "NOTE"}}
-			for _, k := range kinds {
-				rows = append(rows, k.row())
+			// Without a range, nothing says that the keys are numbers and that the exact kind would do.
+			if err == nil && span == 0 && !kinds[0].Possible && !kinds[1].Possible {
+				return errors.New(kinds[0].Note)
 			}
-			return writeTable(a.stdout, rows)
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -64,6 +61,17 @@ func (a *app) planCommand() *cobra.Command {
 	flags.BoolVar(&fixed, "fixed", false, "plan for a filter that does not grow")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
+}
+
+func (a *app) printPlan(kinds []plannedKind, asJSON bool) error {
+	if asJSON {
+		return writeJSON(a.stdout, kinds)
+	}
+	rows := [][]string{{"KIND", "SIZE", "BITS/KEY", "RATE", "NOTE"}}
+	for _, k := range kinds {
+		rows = append(rows, k.row())
+	}
+	return writeTable(a.stdout, rows)
 }
 
 func plan(cfg filterstore.Config, span uint64) ([]plannedKind, error) {

@@ -65,5 +65,5 @@ func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filte
 	if err != nil {
 		return err
 	}
-	return old.Union(ctx, pulled)
+	return adviseOnUnion(old.Union(ctx, pulled))
 }

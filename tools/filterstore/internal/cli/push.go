@@ -26,7 +26,7 @@ func (a *app) pushCommand() *cobra.Command {
 		Short: "Copy a Bloom filter to Redis",
 		Long: `Copy a Bloom filter to Redis or Redis Cluster, under the same name. Its clients see
 the change in one step. The password is in the URL or in ` + redisPasswordVariable + `.`,
-		Example:           `  filterstore push ./store optout redis://cache:6379 --replace`,
+		Example:           `  filterstore push ./store seen redis://cache:6379 --replace`,
 		Args:              takes(3, 3),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -49,6 +49,9 @@ func (a *app) push(to redisStore, f *filterstore.Filter, merge bool) error {
 	}
 	err := a.withProgress("pushing", func(ctx context.Context) error {
 		_, err := send(ctx, f.Name(), f)
+		if merge {
+			return adviseOnUnion(err)
+		}
 		return err
 	})
 	if err == nil {

@@ -44,13 +44,19 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 		}
 		return dst.Union(ctx, sources...)
 	})
+	if err == nil {
+		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
+	}
+	return adviseOnUnion(err)
+}
+
+// adviseOnUnion says what to do about filters that cannot be joined.
+func adviseOnUnion(err error) error {
 	switch {
 	case errors.Is(err, filterstore.ErrConfigMismatch):
 		return fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
 	case errors.Is(err, filterstore.ErrFull):
 		return advised(err, "Create each of them with the same --capacity, large enough for all their keys.")
-	case err == nil:
-		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
 	}
 	return err
 }
