@@ -128,13 +128,19 @@ func (f *filter) peek(value uint64) (answer uint32) {
 		count = v.only.Count(value)
 	case f.lag.Load()&1 != 0:
 		return answer
-	case v.lasting:
+	case !v.isBloom:
+		count = v.peek(value, 0)
+	default:
 		count = bloom.Has(v.probes, value)
 		for _, t := range v.tables {
 			count |= uint32(t.Net(value))
 		}
-	default:
-		count = v.peek(value, f.oldestEpoch())
+		// The clock costs more than the lookup, and cannot change an "absent".
+		if f.epochSpan > 0 && count != 0 {
+			if oldest := f.oldestEpoch(); oldest > v.earliest {
+				count = v.peek(value, oldest)
+			}
+		}
 	}
 	if f.view.Load() != v {
 		return answer

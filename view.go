@@ -22,9 +22,10 @@ type view struct {
 	most   int64         // the highest count of a key: 1 in a set
 
 	// Short cuts for single lookups.
-	probes  []bloom.Probe // of a Bloom filter's layers
-	only    *sorted.Probe // of the one layer of sorted pages, if nothing is pending
-	lasting bool          // it is a Bloom filter without a TTL
+	isBloom  bool
+	probes   []bloom.Probe // of a Bloom filter's layers
+	only     *sorted.Probe // of the one layer of sorted pages, if nothing is pending
+	earliest int64         // the epoch that expires first
 
 	pins  atomic.Int32
 	held  []*folder.Shared
@@ -33,16 +34,15 @@ type view struct {
 
 // publish makes the filter's present state the view of new lookups. It needs f.mu.
 func (f *filter) publish() {
-	v := &view{layers: f.layers, most: 1, views: &f.store.views}
+	v := &view{layers: f.layers, most: 1, isBloom: f.kind == Bloom, earliest: math.MaxInt64, views: &f.store.views}
 	if f.kind == Counting {
 		v.most = math.MaxUint32
 	}
-	v.lasting = f.kind == Bloom && f.epochSpan == 0
 	if f.kind != Bloom && len(f.layers) == 1 && len(f.pendings) == 0 {
 		v.only = &f.layers[0].sorted
 	}
 	for _, l := range f.layers {
-		if l.isBloom() {
+		if v.earliest = min(v.earliest, l.epoch); l.isBloom() {
 			v.probes = append(v.probes, l.probe)
 		}
 		for _, s := range l.segments {
@@ -50,7 +50,7 @@ func (f *filter) publish() {
 		}
 	}
 	for _, p := range f.pendings {
-		v.held = append(v.held, &p.Shared)
+		v.held, v.earliest = append(v.held, &p.Shared), min(v.earliest, p.epoch)
 		if p.index != nil {
 			v.tables, v.held = append(v.tables, p.index), append(v.held, &p.index.Shared)
 		}
