@@ -40,11 +40,9 @@ func (b *bench) streamRows(huge *workload) {
 		return reported(written, result{value: float64(written) / 1024, unit: "KiB", limit: 1024, note: "in all, with a Sync"})
 	})
 
-	var faults int64
-	stream := sync.OnceValues(func() (time.Duration, []time.Duration) {
+	stream := sync.OnceValues(func() (time.Duration, waits) {
 		s, keys, p := x.built(), unheld(streamed), x.probes()
 		s.hasBatch(p, batchSize)
-		defer func(before int64) { faults = osfs.DiskFaults() - before }(osfs.DiskFaults())
 		return s.addBesideLookups(keys, p)
 	})
 	x.row("stream-addbatch", func() result {
@@ -58,26 +56,35 @@ func (b *bench) streamRows(huge *workload) {
 		})().atLeast(huge.hugeTarget(10)))
 	})
 	x.row("stream-has-p99.9", func() result {
-		_, waits := stream()
-		slices.Sort(waits)
+		_, w := stream()
+		slices.Sort(w.all)
+		slices.Sort(w.inMemory)
+		tail := func(sorted []time.Duration) float64 { return float64(sorted[len(sorted)*999/1000]) / 1e3 }
 		return result{
-			value: float64(waits[len(waits)*999/1000]) / 1e3, unit: "us", limit: huge.hugeTarget(50),
-			note: fmt.Sprintf("of %d; median %v, longest %v; %d page faults waited for the disk",
-				len(waits), waits[len(waits)/2], waits[len(waits)-1], faults),
+			value: tail(w.all), unit: "us", limit: huge.hugeTarget(50),
+			note: fmt.Sprintf("of %d; median %v, longest %v; %.1f us without the %d that found their page evicted",
+				len(w.all), w.all[len(w.all)/2], w.all[len(w.all)-1], tail(w.inMemory), len(w.all)-len(w.inMemory)),
 		}
 	})
 }
 
+// waits is the times of lookups, and of those among them during which no page fault waited for the disk.
+type waits struct{ all, inMemory []time.Duration }
+
 // addBesideLookups times the adds of keys, and each lookup that another goroutine makes meanwhile.
-func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration, waits []time.Duration) {
+func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration, w waits) {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	var lookups errgroup.Group
 	lookups.Go(func() (err error) {
 		defer catch(&err)
-		for i := 0; len(waits) == 0 || ctx.Err() == nil; i = (i + 1) % len(p.keys) {
+		for i := 0; len(w.inMemory) == 0 || ctx.Err() == nil; i = (i + 1) % len(p.keys) {
 			var found bool
-			waits = append(waits, timed(func() { found = must(s.Has(p.keys[i])) }))
+			faults := osfs.DiskFaults()
+			wait := timed(func() { found = must(s.Has(p.keys[i])) })
+			if w.all = append(w.all, wait); osfs.DiskFaults() == faults {
+				w.inMemory = append(w.inMemory, wait)
+			}
 			if p.present[i] && !found {
 				return errors.New("an added key was not found during the stream")
 			}
@@ -90,7 +97,7 @@ func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration
 	spent = timed(func() { s.addBatch(keys) })
 	stop()
 	check(lookups.Wait())
-	return spent, waits
+	return spent, w
 }
 
 // timeWritableMapping sets each key's bits, all in one cache line, in a shared
