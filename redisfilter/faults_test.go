@@ -258,7 +258,7 @@ func TestReplicas(t *testing.T) {
 	ok(t, replica.servers[0].Admin.Do(ctx, "replicaof", "no", "one").Err())
 	wantAll(t, replica.open(), keys)
 
-	replica.servers[0].Kill()
+	replica.servers[0].Kill(t)
 	ok(t, s.open().Add(ctx, []byte("unconfirmed")))
 	hasty := must(must(New(s.client(), &Options{Replicas: 1, ReplicaTimeout: time.Millisecond})).Filter(ctx, "f"))
 	wantError(t, hasty.Add(ctx, []byte("unconfirmed")), ErrNotReplicated)

@@ -292,7 +292,7 @@ func largeAndThenDeadNode(t site) {
 			t.Fatal("a primary was not asked once")
 		}
 	}
-	t.servers[1].Kill()
+	t.servers[1].Kill(t)
 	if found, err := f.HasBatch(ctx, nil, even); err == nil || len(found) > 0 || f.AddBatch(ctx, even) == nil {
 		t.Fatalf("with a dead node: %d answers, %v", len(found), err)
 	}

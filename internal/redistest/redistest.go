@@ -70,7 +70,7 @@ func launch(t testing.TB, program, dir string, args []string) *Server {
 		_ = cmd.Wait() // it ends by being killed
 		close(s.exited)
 	}()
-	t.Cleanup(s.Kill)
+	t.Cleanup(s.stop)
 	// Its own log, and not an answer on the port, shows that the port is this server's.
 	ready := false
 	Await(t, "the server to start", func() bool {
@@ -104,8 +104,24 @@ func freePorts(t testing.TB) (ports [2]string) {
 	return ports
 }
 
-// Kill stops the server at once.
-func (s *Server) Kill() {
+// Kill stops the server at once. Its address then refuses connections: one that
+// is left half closed keeps the system from giving the port to another test.
+func (s *Server) Kill(t testing.TB) {
+	t.Helper()
+	conn, err := net.Dial("tcp", s.Addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { conn.Close() })
+	if _, err = conn.Write([]byte("PING\r\n")); err == nil {
+		_, err = conn.Read(make([]byte, 256)) // any reply shows that it was accepted
+	}
+	if s.stop(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s *Server) stop() {
 	_ = s.process.Kill() // it may be dead already
 	<-s.exited
 }

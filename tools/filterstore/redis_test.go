@@ -51,7 +51,7 @@ func TestRedisPasswords(t *testing.T) {
 		"ECHOING=" + redistest.Start(t, "--rename-command", "hello", "", "--rename-command", "auth", "").Addr,
 		"STOPPED=" + stopped.Addr,
 	}
-	stopped.Kill()
+	stopped.Kill(t)
 	runRedisScript(t, "passwords.txtar", addrs...)
 }
 
