@@ -9,6 +9,7 @@ import (
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/span"
+	"github.com/filterstore/filterstore/internal/table"
 )
 
 // This file puts changes in the journal and then in the table.
@@ -155,6 +156,9 @@ func (f *filter) journaled(values int, by int32) {
 	f.credit -= values
 	f.active.net += int64(values) * int64(by)
 }
+
+// A piece of a batch must fit table.Repeats, or this does not compile.
+const _ = uint(table.MaxBatch - maxAppend)
 
 // appendNeeded looks values up, and writes only the changes that have an
 // effect. For each value that it gets through, it appends to changed whether the

@@ -87,7 +87,7 @@ func (s *Store) dropIfReplaced() {
 // and of filters that are gone.
 func (s *Store) dropDeleted() {
 	missing := func(path string) bool {
-		_, err := s.options.fs.Size(path)
+		_, err := s.options.fs.Stat(path)
 		return err != nil
 	}
 	for _, f := range s.openFilters() {

@@ -20,7 +20,7 @@ import (
 
 // exists tells a directory without a store from one whose catalog is lost.
 func (s *Store) exists() (bool, error) {
-	if _, err := s.options.fs.Size(s.catalog.path); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := s.options.fs.Stat(s.catalog.path); !errors.Is(err, fs.ErrNotExist) {
 		return true, err
 	}
 	files, err := s.folder.List()

@@ -138,6 +138,7 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 			bytes = largest // the stream that filled the last table goes on
 		} else if ample > bytes && ample <= min(largest, budget.Free()/4) {
 			bytes = ample
+			// A table much larger than the filter's capacity would only miss the cache more.
 			if planned := mode.Bytes(int(min(f.settings.Capacity/4*5, uint64(most)))); planned >= need {
 				bytes = min(ample, planned)
 			}

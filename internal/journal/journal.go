@@ -218,7 +218,7 @@ func (j *File) Follow(use func(words []uint64) error) error {
 		watermark := Mark(atomic.LoadUint64(&j.header[atWatermark]))
 		tail := Mark(atomic.LoadUint64(&j.header[atTail]))
 		if max(tail.Len(), watermark.Len()) > len(j.words) {
-			if size, err := j.fs.Size(j.path); err != nil || size > j.Bytes() {
+			if info, err := j.fs.Stat(j.path); err != nil || info.Size() > j.Bytes() {
 				if err := j.remap(); err != nil {
 					return err
 				}

@@ -102,15 +102,6 @@ func (f FS) List(path string) ([]string, error) {
 // Stat describes a file.
 func (f FS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
 
-// Size returns the length of a file.
-func (f FS) Size(path string) (int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, err
-	}
-	return info.Size(), nil
-}
-
 // Rename replaces to by from.
 func (f FS) Rename(from, to string) error {
 	if err := f.announce(Event{Op: OpRename, Path: from, To: to}); err != nil {
