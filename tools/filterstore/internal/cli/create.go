@@ -38,13 +38,13 @@ are not given stay as they were.`,
 	flags.config.register(cmd, "0.01")
 	flags.keys.register(cmd)
 	cmd.Flags().BoolVar(&flags.replace, "replace", false, "replace the filter's contents if it exists")
-	cmd.Flags().BoolVar(&flags.force, "force", false, "let --replace empty the filter, or shrink it by more than half")
+	cmd.Flags().BoolVar(&flags.force, "force", false, forceHelp)
 	return cmd
 }
 
 func (a *app) create(flags *createFlags, location, name string, files []string) error {
 	if flags.force && !flags.replace {
-		return errors.New("--force goes with --replace")
+		return errForceAlone
 	}
 	if len(files) == 0 && flags.keys != (keyFlags{}) {
 		return errors.New("there is no FILE to read keys from; name one, or - for standard input")
@@ -121,15 +121,10 @@ func formerly(s store, name string, replace bool) (former, error) {
 
 // allow keeps a failed export from wiping out a good filter.
 func (flags *createFlags) allow(old former, count uint64) error {
-	switch {
-	case !flags.replace || flags.force:
-	case count == 0:
-		return errors.New("the input is empty, so nothing was replaced; add --force if the filter is to be empty")
-	case 2*count < old.count:
-		return fmt.Errorf("the input has %s and the filter %s, so nothing was replaced; add --force to shrink it by more than half",
-			counted(count, "key"), commas(old.count))
+	if !flags.replace || flags.force {
+		return nil
 	}
-	return nil
+	return refuseShrink("the input", count, old.count)
 }
 
 // rebuild loads the input, and commits it if allow agrees with the number of keys.
