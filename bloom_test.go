@@ -168,7 +168,7 @@ func TestRepeatsTakeNoSpace(t *testing.T) {
 			t.Errorf("count %d, %v; %d bytes", n, err, dataBytes(t, s, "*"))
 		}
 		for _, capacity := range []uint64{200_000, 0} {
-			f = create(t, s, fmt.Sprint(capacity), Config{Kind: kind, Capacity: capacity})
+			f = create(t, s, fmt.Sprint(capacity), Config{Kind: kind, Capacity: capacity, FPRate: 0.01})
 			load(t, f, nil)
 			load(t, f, slices.Concat(keys, keys))
 			load(t, f, keys)

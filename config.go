@@ -30,12 +30,19 @@ const (
 //	"phone:REGION"  a phone number, international or as dialled in REGION
 type KeyType string
 
+// LowRate is a value for Config.FPRate that asks for one false positive in a
+// billion, or for the lowest rate that the filter's size allows. Unlike a stated
+// rate it never makes a filter refuse keys: past a few billion, the rate rises
+// with their number. With no Kind, keys that are numbers get an Exact filter.
+const LowRate = record.LowRate
+
 // Config is the settings of a filter. Its zero value is a Bloom filter at 1% that grows as needed.
 type Config struct {
 	// Capacity is the number of keys expected; 0 means unknown. A filter keeps
 	// its rate past it by growing, at some cost in space and lookup time.
 	Capacity uint64
-	// FPRate is the highest false-positive rate; 0 means 0.01. Exact filters have none.
+	// FPRate is the highest false-positive rate. 0 means 0.01 in a Bloom filter
+	// and [LowRate] in a Counting filter. Exact filters have none.
 	FPRate float64
 	// Kind is the kind of filter.
 	Kind Kind

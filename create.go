@@ -29,11 +29,8 @@ func (s *Store) CreateFilter(name string, cfg Config) (*Filter, error) {
 
 // CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of
 // that name if there is one, or [ErrConfigMismatch] if its settings differ.
+// An FPRate or Keys left at zero matches whatever is stored, and so does [LowRate].
 func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error) {
-	wanted, err := cfg.settings()
-	if err != nil {
-		return nil, err
-	}
 	for {
 		f, err := s.Filter(name)
 		if errors.Is(err, ErrNotFound) {
@@ -44,7 +41,7 @@ func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error
 		if err != nil {
 			return nil, err
 		}
-		if err := f.record.Load().Same(wanted); err != nil {
+		if err := record.Config[Kind, KeyType](cfg).Matches(f.record.Load().Settings); err != nil {
 			return nil, record.ErrorOf(name, err)
 		}
 		return f, nil

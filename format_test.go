@@ -25,7 +25,7 @@ var samples = map[string]Config{
 	"bloom-8-lines":  {FPRate: 1e-13, Keys: "hex:11"},
 	"window":         {TTL: time.Hour},
 	"counting":       {Kind: Counting, Capacity: 1000, FPRate: 1e-4},
-	"counting-phone": {Kind: Counting, Keys: "phone:CN"},
+	"counting-phone": {Kind: Counting, FPRate: 0.01, Keys: "phone:CN"},
 	"exact":          {Kind: Exact},
 	"exact-phone":    {Keys: "phone:CN"},
 }

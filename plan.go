@@ -101,6 +101,8 @@ func maxKeys(s record.Settings) uint64 {
 		return s.Capacity
 	case s.Kind == record.Exact:
 		return math.MaxInt64
+	case s.RateYields:
+		return rate.MostKeys
 	case s.Kind == record.Counting:
 		return tier.MaxKeys(s.Goal())
 	}

@@ -68,6 +68,9 @@ func (s *Store) draftOver(name string, cfg Config, old *record.Filter) (*filter,
 	}
 	was := configOf(old.Settings)
 	cfg.Kind, cfg.Keys, cfg.TTL = cmp.Or(cfg.Kind, was.Kind), cmp.Or(cfg.Keys, was.Keys), cmp.Or(cfg.TTL, was.TTL)
+	if old.RateYields {
+		was.FPRate = LowRate // which may come out differently at the new capacity
+	}
 	cfg.FPRate = cmp.Or(cfg.FPRate, was.FPRate)
 	settings, err := cfg.settings()
 	if err := cmp.Or(s.writable(), err); err != nil {

@@ -45,7 +45,7 @@ func TestCreateTwice(t *testing.T) {
 	must(t, create(t, s, "f", cfg).AddString("a"))
 	_, err := s.CreateFilter("f", cfg)
 	wantError(t, err, ErrExists)
-	_, err = s.CreateFilterIfNotExists("f", Config{Capacity: 100})
+	_, err = s.CreateFilterIfNotExists("f", Config{Capacity: 100, FPRate: 0.01})
 	wantError(t, err, ErrConfigMismatch)
 	if !strings.Contains(err.Error(), "FPRate") {
 		t.Errorf("%q does not name the setting", err)

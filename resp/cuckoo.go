@@ -83,9 +83,7 @@ func (c *conn) cfReserve(args [][]byte) error {
 	if capacity < 2*bucket {
 		return replyError(fmt.Sprintf("Capacity must be in the range [2 * BUCKETSIZE, %d]", int64(math.MaxInt64)))
 	}
-	// A cuckoo lookup compares two buckets of fingerprints with 255 values. Ours is never worse.
-	rate := min(0.01, float64(2*bucket)/255)
-	return c.reserve(args[0], filterstore.Config{Kind: filterstore.Counting, Capacity: uint64(capacity), FPRate: rate, Fixed: expansion == 0})
+	return c.reserve(args[0], filterstore.Config{Kind: filterstore.Counting, Capacity: uint64(capacity), Fixed: expansion == 0})
 }
 
 func (c *conn) cfCount(args [][]byte) error {

@@ -10,9 +10,11 @@ import (
 // MaxCapacity is the most keys that a filter can be planned for.
 const MaxCapacity = 100_000_000_000
 
+// MostKeys is the most keys that a filter with false positives can grow to.
+const MostKeys = 1 << 40
+
 const (
 	values      = 1 << 64 // distinct hashes: n keys collide with a stranger at rate n/values
-	mostKeys    = 1 << 40
 	fewestKeys  = 1 << 16 // the lowest rate leaves room for this many
 	smallestLot = 2048    // keys in a layer that nobody sized
 	ceiling     = 0.5     // looser rates save next to nothing and spoil estimates
@@ -28,16 +30,24 @@ type Goal struct {
 
 func (g Goal) shares() float64 { return float64(max(g.Shares, 1)) }
 
+// lowest is the rate below which keys with equal hashes would take too much of it.
+func (g Goal) lowest() float64 {
+	return 4 * g.shares() * float64(max(g.Capacity, fewestKeys)) / values
+}
+
+// Lowest returns the lowest rate that the goal's capacity allows, rounded up to two digits.
+func (g Goal) Lowest() float64 {
+	perStep := math.Pow10(1 - int(math.Floor(math.Log10(g.lowest()))))
+	return (math.Floor(g.lowest()*perStep) + 1) / perStep
+}
+
 // Check refuses a goal that no filter can keep.
 func (g Goal) Check() error {
-	lowest := 4 * g.shares() * float64(max(g.Capacity, fewestKeys)) / values
 	switch {
 	case g.Capacity > MaxCapacity:
 		return fmt.Errorf("a capacity of %d is above the limit of %d keys", g.Capacity, uint64(MaxCapacity))
-	case g.Rate < lowest:
-		step := math.Pow(10, math.Floor(math.Log10(lowest))-1)
-		return fmt.Errorf("a false-positive rate of %g cannot be kept with 64-bit hashes: the lowest at this capacity is %.2g",
-			g.Rate, math.Ceil(lowest/step)*step)
+	case g.Rate < g.lowest():
+		return fmt.Errorf("a false-positive rate of %g cannot be kept with 64-bit hashes: the lowest at this capacity is %.2g", g.Rate, g.Lowest())
 	}
 	return nil
 }
@@ -49,7 +59,7 @@ func (g Goal) collisions() float64 {
 	if g.Capacity > 0 {
 		share = max(own/16, 2*float64(g.Capacity)/values)
 	}
-	return min(share, mostKeys/float64(values))
+	return min(share, MostKeys/float64(values))
 }
 
 // MaxKeys is the count past which equal hashes alone would break the rate.

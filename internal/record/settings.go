@@ -31,6 +31,9 @@ type Settings struct {
 	FPRate   float64       `json:"fpRate,omitempty"`
 	Fixed    bool          `json:"fixed,omitempty"`
 	TTL      time.Duration `json:"ttl,omitempty"`
+	// RateYields says that nobody stated FPRate. The filter then takes keys past
+	// the count at which 64-bit hashes can keep that rate.
+	RateYields bool `json:"rateYields,omitempty"`
 }
 
 // LiveEpochs is how many epochs, each half a TTL long, a lookup reads.
