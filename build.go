@@ -10,6 +10,7 @@ import (
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/spill"
@@ -23,7 +24,7 @@ type build struct {
 	folder   *folder.Folder
 	settings record.Settings
 	progress *progress
-	isMerge  bool
+	outcome  Outcome // the removals so far
 	syncs    errgroup.Group
 
 	mu   sync.Mutex
@@ -99,15 +100,20 @@ func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
 	return merged, err
 }
 
-// applyJournal applies a journal that has no index.
-func (b *build) applyJournal(layers []*layer, p *pending) ([]*layer, error) {
+// applyJournal applies words of a journal, through an index of its own where they need netting.
+func (b *build) applyJournal(layers []*layer, words journal.Stretch, epoch int64) ([]*layer, error) {
 	f := b.filter
-	x, err := f.newIndex(f.kind.tableMode().Bytes(p.journal.Len()), p.epoch, nil)
+	if !f.kind.hasRuns() {
+		return b.applyChanges(layers, epoch, words.Len(), func(c changes) error {
+			return words.Read(func(values []uint64) error { return c.collect(b.ctx, values, add) })
+		})
+	}
+	x, err := f.newIndex(f.kind.tableMode().Bytes(words.Len()), epoch, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer x.Free()
-	if err := f.reread(p, p.journal.All(), x.change); err != nil {
+	if err := f.reread(words, x.change); err != nil {
 		return nil, err
 	}
 	return b.applyIndex(layers, x, x.Len())

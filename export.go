@@ -81,7 +81,7 @@ func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	if err := cmp.Or(own.SameMeaning(in.Filter.Settings), own.SameRule(in.Filter.Settings)); err != nil {
 		return record.ErrorOf(own.Name, err)
 	}
-	l := &Loader{settings: in.Filter.Settings, count: math.MaxInt64}
+	l := &Loader{settings: in.Filter.Settings, count: math.MaxInt64, imported: &imported{record: in.Filter}}
 	if err := l.startReplacing(f); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 		if err := cmp.Or(err, b.sync()); err != nil {
 			return err
 		}
-		l.imported = &imported{layers: layers, record: in.Filter}
+		l.imported.layers = layers
 		return l.CommitContext(ctx)
 	})
 }
@@ -123,7 +123,7 @@ func (b *build) unpack(in *archive.Reader) ([]*layer, error) {
 			return nil, err
 		}
 		if err = p.journal.Follow(func([]uint64) error { return nil }); err == nil {
-			layers, err = b.applyJournal(layers, p)
+			layers, err = b.applyJournal(layers, p.journal.All(), p.epoch)
 		}
 		if p.Free(); err != nil {
 			return nil, err

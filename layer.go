@@ -80,6 +80,13 @@ func (l *layer) rate() (sum float64) {
 	return sum
 }
 
+func rateOf(layers []*layer) (sum float64) {
+	for _, l := range layers {
+		sum += l.rate()
+	}
+	return sum
+}
+
 func (l *layer) isBloom() bool { return l.bloom.Segments > 0 }
 
 // stored returns what the layer's pages hold for a value.

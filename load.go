@@ -15,8 +15,8 @@ import (
 // [Loader.Commit]. Its methods may be called from several goroutines, and the
 // filter stays in use meanwhile. Always [Loader.Close] it.
 //
-// A commit rewrites the filter's files, so a few keys go into a large filter
-// more cheaply by [Filter.AddBatch].
+// A load that is small against its filter is appended to the filter's journal.
+// A larger one rewrites the filter's files.
 type Loader struct {
 	valuer
 	filter   *filter
@@ -26,9 +26,10 @@ type Loader struct {
 	finish func(ctx context.Context) error
 
 	mu      sync.Mutex
-	changes changes // nil once the loader has ended
-	count   uint64  // keys added
-	err     error   // why it has ended
+	small   *smallLoad // holds the values until there are too many
+	changes changes    // holds them after that
+	count   uint64     // keys added
+	err     error      // why the loader has ended, or nil
 }
 
 var (
@@ -38,31 +39,60 @@ var (
 
 // NewLoader starts a load that adds to the filter's contents.
 func (f *Filter) NewLoader() (*Loader, error) {
-	l := &Loader{valuer: f.valuer, filter: f.filter, settings: f.record.Load().Settings}
-	l.finish = l.join
-	f.mu.Lock()
-	layers := f.layers
-	f.mu.Unlock()
-	if err := l.start(layers); err != nil {
+	if err := f.writable(); err != nil {
 		return nil, err
 	}
-	if c := l.stageable(); c != nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.offerStage(c, l.settings)
+	l := &Loader{valuer: f.valuer, filter: f.filter}
+	l.finish = l.join
+	f.mu.Lock()
+	l.small = &smallLoad{most: f.smallLoadLimit()}
+	f.mu.Unlock()
+	if err := f.store.enrol(l); err != nil {
+		return nil, err
 	}
 	return l, nil
 }
 
-func (l *Loader) start(layers []*layer) error {
+// outgrow turns a small load into one that will rewrite the filter.
+func (l *Loader) outgrow() error {
+	f, small := l.filter, l.small
+	f.mu.Lock()
+	layers, settings := f.layers, f.settings
+	f.mu.Unlock()
+	c, err := f.newChanges(settings, layers, unknownCount)
+	if err != nil {
+		return err
+	}
+	l.small, l.changes, l.settings = nil, c, settings
+	if c := l.stageable(); c != nil {
+		f.mu.Lock()
+		f.offerStage(c, settings)
+		f.mu.Unlock()
+	}
+	if err := c.collect(f.store.ctx, small.adds, add); err != nil {
+		return err
+	}
+	return c.collect(f.store.ctx, small.removes, remove)
+}
+
+// start begins a load that replaces the filter's contents.
+func (l *Loader) start() error {
 	if err := l.filter.writable(); err != nil {
 		return err
 	}
-	c, err := l.filter.newChanges(l.settings, layers, unknownCount)
+	c, err := l.filter.newChanges(l.settings, nil, unknownCount)
 	if err != nil {
 		return err
 	}
 	l.changes = c
+	if c := l.stageable(); c != nil && l.imported == nil {
+		room := l.settings.Capacity
+		c.startStage(l.filter.firstLayer(l.settings), func(values uint64) bool {
+			fits := values <= room
+			room -= min(values, room)
+			return fits
+		})
+	}
 	if err = l.filter.store.enrol(l); err != nil {
 		c.close()
 	}
@@ -71,8 +101,6 @@ func (l *Loader) start(layers []*layer) error {
 
 // stageable returns the changes if the layer that they will go to is known already.
 func (l *Loader) stageable() *bloomChanges {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if c, ok := l.changes.(*bloomChanges); ok && l.settings.Capacity > 0 && l.settings.TTL == 0 {
 		return c
 	}
@@ -105,11 +133,14 @@ func (l *Loader) collect(keys batch, by int32) error {
 	return l.eachLot(keys, func(values []uint64) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.changes == nil {
+		if l.err != nil {
 			return l.err
 		}
 		err := l.filter.writable()
-		if err == nil {
+		if err == nil && l.small != nil && !l.small.hold(values, by) {
+			err = l.outgrow()
+		}
+		if err == nil && l.small == nil {
 			err = l.changes.collect(l.filter.store.ctx, values, by)
 		}
 		if err != nil {
@@ -122,20 +153,25 @@ func (l *Loader) collect(keys batch, by int32) error {
 }
 
 // Commit applies the load atomically and ends it. On return it is durable. With
-// an error the filter is as it was, unless the error says that the catalog's
-// state is unknown; the next Open then finds all of the load or none. A load
+// an error the filter is as it was, unless the error says that the store takes
+// no more changes; the next Open then finds all of the load or none. A load
 // that would overfill a fixed filter gives [ErrFull]. During a [Store.Rebuild]
 // of the filter it gives [ErrLocked], and may be called again afterwards.
 func (l *Loader) Commit() error { return l.CommitContext(context.Background()) }
 
-// CommitContext is [Loader.Commit] with cancellation and [WithProgress].
+// CommitContext is [Loader.Commit] with cancellation, [WithProgress] and [WithApproval].
 func (l *Loader) CommitContext(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.changes == nil {
+	if l.err != nil {
 		return l.err
 	}
-	err := l.filter.rewrite(ctx, l.finish)
+	var err error
+	if f := l.filter; l.small != nil {
+		err = f.store.running(ctx, func(ctx context.Context) error { return f.commitSmall(ctx, l.small) })
+	} else {
+		err = f.rewrite(ctx, l.finish)
+	}
 	if !errors.Is(err, errRebuilding) {
 		l.end(cmp.Or(err, errLoaderClosed))
 	}
@@ -147,7 +183,7 @@ func (l *Loader) CommitContext(ctx context.Context) error {
 func (l *Loader) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.changes != nil {
+	if l.err == nil {
 		l.end(errLoaderClosed)
 	}
 	return nil
@@ -156,8 +192,10 @@ func (l *Loader) Close() error {
 func (l *Loader) end(why error) {
 	f := l.filter
 	c := l.changes
-	c.close()
-	l.changes, l.err = nil, why
+	if c != nil {
+		c.close()
+	}
+	l.small, l.changes, l.err = nil, nil, why
 	f.mu.Lock()
 	if c, ok := c.(*bloomChanges); ok && c.stage != nil && f.stager == c.stage {
 		f.stager, f.claimed = nil, 0
@@ -180,12 +218,23 @@ func (l *Loader) join(ctx context.Context) error {
 	}
 	return f.rewriteAll(ctx, own, func(b *build, layers []*layer) ([]*layer, uint64, error) {
 		f.mu.Lock()
-		stale := own.holdsAny() && f.stager != own
+		stale := own.holdsAny() && f.stageStale
 		f.mu.Unlock()
+		o, before, rate := &b.outcome, sizeOf(layers...).keys, rateOf(layers)
+		var err error
 		if stale {
-			return nil, 0, record.ErrorOf(f.name(), fmt.Errorf("%w: it was rebuilt or joined with another during the load; load again", ErrConfigMismatch))
+			if layers, err = b.pruned(own.joinInto(b, layers)); err != nil {
+				return nil, 0, err
+			}
 		}
-		layers, err := l.changes.apply(b, layers, f.epoch())
-		return layers, l.count, err
+		if layers, err = l.changes.apply(b, layers, f.epoch()); err != nil {
+			return nil, 0, err
+		}
+		o.Count, o.Added = sizeOf(layers...).keys, l.count
+		if f.kind != Bloom {
+			o.Added = o.Count + o.Removed - before
+		}
+		o.judgeRisk(rate)
+		return layers, l.count, askApproval(ctx, *o)
 	})
 }

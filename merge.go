@@ -105,7 +105,6 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 
 	b := f.newBuild(ctx)
 	defer b.close()
-	b.isMerge = true
 	defer f.progress.Store(0)
 	report := b.progress.report
 	b.progress.report = func(done, total int64) {
@@ -138,10 +137,15 @@ func (f *filter) worthMerging(pendings []*pending) bool {
 	if words < leastWorthWords {
 		return false
 	}
-	if r := f.record.Load(); f.kind == Bloom && r.Capacity > 0 && f.plannedBytes == 0 {
-		f.plannedBytes = f.firstLayer(r.Settings).Bytes()
+	return words >= alwaysWorthWords || int64(words)*8*worthShare >= f.mergeCost()
+}
+
+// mergeCost is the bytes that a merge writes. The caller holds f.mu.
+func (f *filter) mergeCost() int64 {
+	if f.kind == Bloom && f.settings.Capacity > 0 && f.plannedBytes == 0 {
+		f.plannedBytes = f.firstLayer(f.settings).Bytes()
 	}
-	return words >= alwaysWorthWords || int64(words)*8*worthShare >= max(sizeOf(f.layers...).bytes, f.plannedBytes)
+	return max(sizeOf(f.layers...).bytes, f.plannedBytes)
 }
 
 // startMerge has the sealed journals looked at in the background. It needs f.mu.

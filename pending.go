@@ -160,8 +160,8 @@ func (f *filter) readJournal(p *pending) error {
 }
 
 // reread passes changes from a journal to use, and then verifies them.
-func (f *filter) reread(p *pending, words journal.Stretch, use func(values []uint64, by int32) error) error {
-	return words.Read(func(words []uint64) error { return f.kind.replay(p.journal.Path(), words, use) })
+func (f *filter) reread(words journal.Stretch, use func(values []uint64, by int32) error) error {
+	return words.Read(func(all []uint64) error { return f.kind.replay(words.Path(), all, use) })
 }
 
 // indexLag shows lookups the changes that only the journals have. A Bloom filter
@@ -173,7 +173,7 @@ func (f *filter) indexLag() (err error) {
 	}
 	for _, p := range f.pendings {
 		if p.lag() > 0 && err == nil {
-			err = f.reread(p, p.journal.Since(p.indexed), p.index.change)
+			err = f.reread(p.journal.Since(p.indexed), p.index.change)
 			p.indexed = p.journal.End()
 		}
 	}

@@ -45,18 +45,10 @@ func (s *Store) Rebuild(name string, cfg Config) (*Loader, error) {
 		err = l.startReplacing(existing)
 	} else {
 		l.finish = func(ctx context.Context) error { return l.create(ctx, damaged) }
-		err = l.start(nil)
+		err = l.start()
 	}
 	if err != nil {
 		return nil, err
-	}
-	if c := l.stageable(); c != nil {
-		room := l.settings.Capacity
-		c.startStage(l.filter.firstLayer(l.settings).Shape, func(values uint64) bool {
-			fits := values <= room
-			room -= min(values, room)
-			return fits
-		})
 	}
 	return l, nil
 }
@@ -106,12 +98,12 @@ func (r *rebuild) release() {
 func (l *Loader) startReplacing(existing *Filter) error {
 	f := existing.filter
 	l.valuer, l.filter, l.finish = existing.valuer, f, l.replace
-	if err := l.start(nil); err != nil {
+	if err := l.start(); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.changes == nil {
+	if l.err != nil {
 		return l.err
 	}
 	// A commit that is running now ends first, so it is one from before the rebuild.
@@ -140,9 +132,18 @@ func (l *Loader) create(ctx context.Context, overDamaged bool) error {
 	defer b.close()
 	layers, err := l.changes.apply(b, nil, f.epoch())
 	if err == nil {
+		err = l.approveContents(ctx, layers, l.count)
+	}
+	if err == nil {
 		_, err = b.create(layers, l.count, overDamaged)
 	}
 	return err
+}
+
+// approveContents asks for approval of new contents, which have at most so many keys.
+func (l *Loader) approveContents(ctx context.Context, layers []*layer, bound uint64) error {
+	keys := min(sizeOf(layers...).keys, bound)
+	return askApproval(ctx, Outcome{Count: keys, Added: keys})
 }
 
 // replace commits a load, and the changes made since it began, in place of the filter's contents.
@@ -175,19 +176,22 @@ func (l *Loader) replace(ctx context.Context) error {
 	for _, p := range since {
 		added += uint64(p.journal.Len())
 		if f.kind != Exact {
-			if err := f.reread(p, p.journal.All(), l.carryOver(ctx)); err != nil {
+			if err := f.reread(p.journal.All(), l.carryOver(ctx)); err != nil {
 				return err
 			}
 		}
 	}
 	layers, err = l.changes.apply(b, layers, f.epoch())
 	for i := 0; err == nil && f.kind == Exact && i < len(since); i++ {
-		layers, err = b.applyJournal(layers, since[i])
+		layers, err = b.applyJournal(layers, since[i].journal.All(), 0)
 	}
 	if err != nil {
 		return err
 	}
 	keys, err := f.countAfter(l.settings, layers, added)
+	if err == nil {
+		err = l.approveContents(ctx, layers, added)
+	}
 	if err != nil {
 		return err
 	}
@@ -198,9 +202,19 @@ func (l *Loader) replace(ctx context.Context) error {
 		setAccepted(r, keys)
 	})
 	if err == nil {
-		f.dropStager()
+		f.outdateStage()
+		f.forgetDamage()
 	}
 	return err
+}
+
+// forgetDamage drops a background error that was about contents which are now replaced.
+func (f *filter) forgetDamage() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if errors.Is(f.failure, ErrCorrupt) {
+		f.failure = nil
+	}
 }
 
 // carryOver collects a change that was made during a rebuild. Nobody knows

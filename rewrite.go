@@ -14,6 +14,7 @@ import (
 type loads struct {
 	stager     *stage // of the one load that may stage for the filter as it is
 	claimed    uint64 // values that it has staged, which merges must leave room for
+	stageStale bool   // a union or rebuild has changed the layers that it stages for
 	committing bool   // values are arriving that nobody has counted
 	reserved   uint64 // keys that a commit is about to add, which count against the limit
 	replacing  bool   // a rebuild has sealed the last journal that it takes in

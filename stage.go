@@ -3,6 +3,7 @@ package filterstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/filterstore/filterstore/internal/bloom"
@@ -24,7 +25,7 @@ import (
 type stage struct {
 	changes *bloomChanges
 	folder  *folder.Folder
-	shape   bloom.Shape
+	shape   bloom.Layer
 	claim   func(values uint64) bool
 	open    bool // every spilled value was claimed
 	used    bool
@@ -40,7 +41,7 @@ type foldedSegment struct {
 }
 
 // startStage has the values that claim admits staged for the first layer.
-func (c *bloomChanges) startStage(shape bloom.Shape, claim func(values uint64) bool) {
+func (c *bloomChanges) startStage(shape bloom.Layer, claim func(values uint64) bool) {
 	if c.parts != shape.Segments {
 		return // the layers changed since the spill was made; a part must be a segment
 	}
@@ -176,19 +177,19 @@ func (s *stage) close() {
 // a stated capacity and no other load does. It needs f.mu.
 func (f *filter) offerStage(c *bloomChanges, settings record.Settings) {
 	first := f.firstLayer(settings)
-	if f.stager != nil || len(f.layers) > 1 || len(f.layers) == 1 && f.layers[0].bloom != first {
+	if f.stager != nil || f.rebuild != nil || f.settings.Same(settings) != nil || len(f.layers) > 1 || len(f.layers) == 1 && f.layers[0].bloom != first {
 		return
 	}
-	c.startStage(first.Shape, func(values uint64) bool {
+	c.startStage(first, func(values uint64) bool {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if f.stager != c.stage || f.committing || len(f.layers) > 1 || f.held()+f.claimed+values > settings.Capacity {
+		if f.stager != c.stage || f.stageStale || f.rebuild != nil || f.committing || len(f.layers) > 1 || f.held()+f.claimed+values > settings.Capacity {
 			return false
 		}
 		f.claimed += values
 		return true
 	})
-	f.stager = c.stage
+	f.stager, f.stageStale = c.stage, false
 }
 
 // claimedByOthers is the room in the first layer that a merge must leave free.
@@ -201,9 +202,37 @@ func (f *filter) claimedByOthers(own *stage) uint64 {
 	return f.claimed
 }
 
-// dropStager voids what a load has staged for layers that are no more.
-func (f *filter) dropStager() {
+// outdateStage notes that the first layer may no longer have the shape or the room that a load stages for.
+func (f *filter) outdateStage() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.stager, f.claimed, f.failure = nil, 0, nil
+	f.stageStale = true
+}
+
+// joinInto takes the staged bits out as a layer of their own, and joins that with the layers as a union would.
+func (s *stage) joinInto(b *build, layers []*layer) ([]*layer, error) {
+	if err := s.changes.spill.Settle(); err != nil {
+		return nil, err
+	}
+	segments := make([]*segment, s.shape.Segments)
+	budget := b.filter.store.budget
+	err := budget.InParallel(b.ctx, len(segments), func(ctx context.Context, i int) error {
+		return budget.Building(ctx, s.segmentBytes(), func(pages []byte) (err error) {
+			clear(pages)
+			if err := s.orInto(pages, i); err != nil {
+				return err
+			}
+			segments[i], err = b.write(pages, nil, record.Segment{Distinct: s.shape.Keys(bloom.SetBits(pages))})
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.used = false
+	layers, err = b.joinBloom(slices.Clone(layers), newLayer(layout{bloom: s.shape}, segments))
+	if err != nil {
+		return nil, err
+	}
+	return layers, b.keepRate(layers)
 }

@@ -166,10 +166,13 @@ func (s *Store) commit(remove string, records ...*record.Filter) error {
 	return err
 }
 
-func (s *Store) syncJournal(p *pending) error {
+func (s *Store) syncJournal(p *pending) error { return s.syncing(p.journal.Sync) }
+
+// syncing runs a call that syncs a journal, and stops the store if the sync fails.
+func (s *Store) syncing(call func() error) error {
 	err := s.failed()
 	if err == nil {
-		err = p.journal.Sync()
+		err = call()
 	}
 	if errors.Is(err, journal.ErrSync) && s.failed() == nil {
 		return s.fail(err)

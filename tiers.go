@@ -60,7 +60,39 @@ func (c *sortedChanges) apply(b *build, layers []*layer, _ int64) ([]*layer, err
 	case c.filter.kind == Counting:
 		return c.applyToTiers(b, slices.Clone(layers))
 	}
-	return b.editExact(layers, b.tracked(c.adds.source(), c.adds.len()), b.tracked(c.removes.source(), c.removes.len()))
+	removes, count := c.removes.source(), c.removes.len()
+	if c.adds.len() > 0 && count > 0 {
+		left, err := c.netRemoves(b)
+		if err != nil {
+			return nil, err
+		}
+		defer left.close()
+		removes, count = left.source(), left.len()
+	}
+	counted := func() (sorted.Run, error) {
+		run, err := removes()
+		b.outcome.Removed += uint64(len(run.Values))
+		return run, err
+	}
+	l, err := b.edit(onlyLayer(layers), b.tracked(c.adds.source(), c.adds.len()), b.tracked(counted, count), func(run sorted.Run) error {
+		b.outcome.Missing += uint64(len(run.Values))
+		return nil
+	})
+	b.outcome.Removed -= b.outcome.Missing
+	return []*layer{l}, err
+}
+
+// netRemoves returns the removals that no add cancels.
+func (c *sortedChanges) netRemoves(b *build) (*sorter, error) {
+	left := c.filter.newSorter(int64(c.removes.len()))
+	if c.removes.len() == 0 {
+		return left, nil
+	}
+	if err := drain(b.tracked(subtract(c.removes.source(), c.adds.source()), c.removes.len()), left.addRun); err != nil {
+		left.close()
+		return nil, err
+	}
+	return left, nil
 }
 
 func (b *build) editExact(layers []*layer, adds, removes sorted.Source) ([]*layer, error) {
@@ -80,16 +112,14 @@ func onlyLayer(layers []*layer) *layer {
 // while it is still whole.
 func (c *sortedChanges) applyToTiers(b *build, tiers []*layer) ([]*layer, error) {
 	netAdds := func() sorted.Source { return subtract(c.adds.source(), c.removes.source()) }
-	left := c.filter.newSorter(int64(c.removes.len()))
-	defer func() { left.close() }()
-	if c.removes.len() > 0 {
-		if err := drain(b.tracked(subtract(c.removes.source(), c.adds.source()), c.removes.len()), left.addRun); err != nil {
-			return nil, err
-		}
+	left, err := c.netRemoves(b)
+	if err != nil {
+		return nil, err
 	}
+	defer func() { left.close() }()
+	removals := left.len()
 	target := -1
 	if c.adds.len() > 0 {
-		var err error
 		if tiers, target, err = c.chooseTier(b, tiers, netAdds); err != nil {
 			return nil, err
 		}
@@ -109,13 +139,13 @@ func (c *sortedChanges) applyToTiers(b *build, tiers []*layer) ([]*layer, error)
 			removes = sorted.Shift(sorted.NewStream(left.source()), t.Shift(tiers[i+1].tier))
 		}
 		unmatched := c.filter.newSorter(int64(left.len()))
-		var err error
 		tiers[i], err = b.edit(tiers[i], adds, removes, unmatched.addRun)
 		left.close()
 		if left = unmatched; err != nil {
 			return nil, err
 		}
 	}
+	b.outcome.Removed, b.outcome.Missing = removals-left.len(), left.len()
 	return tiers, nil
 }
 

@@ -58,7 +58,7 @@ func (f *filter) combine(ctx context.Context, sources []*Filter, operation setOp
 			return layers, math.MaxInt64, err
 		})
 		if err == nil {
-			f.dropStager()
+			f.outdateStage()
 		}
 		return err
 	})
@@ -110,9 +110,10 @@ func (b *build) join(layers []*layer, s *snapshot) (_ []*layer, err error) {
 	if err := b.keepRate(layers); err != nil {
 		return nil, err
 	}
-	for i := 0; i < len(s.tables) && err == nil; i++ {
-		if s.tables[i].epoch >= oldest {
-			layers, err = b.applyIndex(layers, s.tables[i], s.values[i])
+	// The source's tables go on changing, and a later removal in them may be of a key that these layers lack.
+	for i, journal := range s.journals {
+		if epoch := s.record.Journals[i].Epoch; epoch >= oldest && err == nil {
+			layers, err = b.applyJournal(layers, journal, epoch)
 		}
 	}
 	return layers, err

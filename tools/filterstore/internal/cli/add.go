@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 func (a *app) addCommand() *cobra.Command {
 	var flags keyFlags
 	var removals []string
+	var force bool
 	cmd := &cobra.Command{
 		Use:   "add STORE NAME [FILE...]",
 		Short: "Add keys to a filter",
@@ -24,17 +26,18 @@ when the input ends; if any of it cannot be read, nothing changes.`,
 		Args:              takes(2, anyNumber),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			return a.change(&flags, args[0], args[1], orStdin(args[2:]), removals)
+			return a.change(&flags, args[0], args[1], orStdin(args[2:]), removals, force)
 		},
 	}
 	flags.register(cmd)
 	flags.registerRegion(cmd)
 	cmd.Flags().StringArrayVar(&removals, "remove", nil, "remove the keys in this `FILE` in the same step; may be repeated")
+	cmd.Flags().BoolVar(&force, "force", false, forceRemovalHelp)
 	return cmd
 }
 
 // change adds the keys of some files and removes those of others, all or nothing.
-func (a *app) change(flags *keyFlags, location, name string, additions, removals []string) error {
+func (a *app) change(flags *keyFlags, location, name string, additions, removals []string, force bool) error {
 	if slices.Contains(additions, "-") && slices.Contains(removals, "-") {
 		return errors.New("standard input cannot hold both the keys to add and those to remove; name a file for one")
 	}
@@ -50,24 +53,40 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			}
 			defer l.Close()
 			in.keyType = cfg.Keys
-			removed, err := in.feed(in.readers[1], l.RemoveBatch)
-			if err != nil {
+			if _, err := in.feed(in.readers[1], l.RemoveBatch); err != nil {
 				return err
 			}
 			added, err := in.feed(in.readers[0], l.AddBatch)
 			if err != nil {
 				return err
 			}
-			if err := a.withProgress("writing", l.CommitContext); err != nil {
+			outcome := filterstore.Outcome{Added: added}
+			approve := func(o filterstore.Outcome) error {
+				outcome = o
+				if force {
+					return nil
+				}
+				return refuseRiskyRemoval(name, cfg, o)
+			}
+			err = a.withProgress("writing", func(ctx context.Context) error {
+				return l.CommitContext(filterstore.WithApproval(ctx, approve))
+			})
+			if err != nil {
 				return err
 			}
-			did := "added " + counted(added, "key") + " to"
+			did, notes := "added "+counted(outcome.Added, "key")+" to", ""
 			if len(additions) == 0 {
-				did = "removed " + counted(removed, "key") + " from"
+				did = "removed " + counted(outcome.Removed, "key") + " from"
 			} else if len(removals) > 0 {
-				did += " and removed " + commas(removed) + " from"
+				did += " and removed " + commas(outcome.Removed) + " from"
 			}
-			a.summarize("%s %s%s", did, describe(name, cfg), in.notes())
+			if cfg.Kind == filterstore.Exact && outcome.Added < added {
+				notes += "; " + commas(added-outcome.Added) + " already there"
+			}
+			if outcome.Missing > 0 {
+				notes += "; " + commas(outcome.Missing) + " to remove not there"
+			}
+			a.summarize("%s %s%s%s", did, describe(name, cfg), notes, in.notes())
 			return nil
 		})
 	})

@@ -13,23 +13,26 @@ import (
 // localStore is a store in a directory.
 type localStore struct {
 	*filterstore.Store
-	dir    string
-	memory int64
+	dir string
 }
 
-type localFilter struct {
-	*filterstore.Filter
-	memory int64
-}
+type localFilter struct{ *filterstore.Filter }
 
-// withLocal runs use on the store in dir, and closes it.
+func (f localFilter) newLoad() (load, error) { return f.NewLoader() }
+
+// withLocal runs use on the store in dir, and closes it. What use changes must be
+// durable when it returns nil. Closing then only tidies up, so a failure there
+// does not make the user run a command again that has taken effect.
 func (a *app) withLocal(dir string, mode access, use func(localStore) error) error {
 	s, err := a.openLocal(dir, mode)
 	if err != nil {
 		return err
 	}
 	err = use(s)
-	return closing(err, s.Close())
+	if closeErr := s.Close(); closeErr != nil {
+		a.say("filterstore: warning: the store could not be tidied up, which loses nothing: " + closeErr.Error())
+	}
+	return err
 }
 
 // withLocalFilter runs use on an existing filter of the store in dir.
@@ -62,7 +65,7 @@ func (a *app) openLocal(dir string, mode access) (localStore, error) {
 	if info, statErr := os.Stat(dir); err != nil && statErr == nil && !info.IsDir() {
 		err = fmt.Errorf("%s is a file; the first argument is the STORE, a directory, and the second a filter's NAME", dir)
 	}
-	return localStore{s, dir, opts.Memory}, err
+	return localStore{s, dir}, err
 }
 
 func checkDirectoryName(dir string) error {
@@ -115,7 +118,7 @@ func (s localStore) toReplace(name string) (*filterstore.Filter, error) {
 
 func (s localStore) filter(name, region string) (filter, error) {
 	f, err := s.open(name, region)
-	return localFilter{f, s.memory}, err
+	return localFilter{f}, err
 }
 
 func (s localStore) create(name string, cfg filterstore.Config) error {
