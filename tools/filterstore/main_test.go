@@ -184,6 +184,27 @@ func TestClosedPipeIsQuietAndRecordsNothing(t *testing.T) {
 	}
 }
 
+func TestDedupRecordsOnlyWhatLeftThePipe(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux tells a pipe's writer what was read")
+	}
+	for _, lines := range []int{3000, 100_000} { // less than a pipe holds, and more
+		store, path := t.TempDir(), filepath.Join(t.TempDir(), "keys")
+		if err := os.WriteFile(path, numbers(1, lines), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		dedup := start(t, "dedup", store, "seen", path)
+		if _, err := io.ReadFull(dedup.stdout, make([]byte, len(numbers(1, 10))+1)); err != nil {
+			t.Fatal(err)
+		}
+		dedup.stdout.Close()
+		dedup.ends(0)
+		if got := run(t, 0, "", "dedup", store, "seen", path); got != string(numbers(11, lines)) {
+			t.Errorf("of %d lines, the next run printed %d bytes, from %.20q", lines, len(got), got)
+		}
+	}
+}
+
 func TestOutputIsNotReadAgain(t *testing.T) {
 	store, path := t.TempDir(), filepath.Join(t.TempDir(), "keys")
 	run(t, 0, "a\n", "create", store, "f", "-")

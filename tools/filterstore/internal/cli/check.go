@@ -10,6 +10,8 @@ import (
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
 
+var errOutputIsRejects = errors.New("--output and --rejects name the same file")
+
 // checkFlags are the flags of check and check-file.
 type checkFlags struct {
 	keys                keyFlags
@@ -60,7 +62,7 @@ func (a *app) withChecks(flags *checkFlags, files []string, use func(*keyInput) 
 	case flags.mark && (flags.absent || flags.count):
 		return errors.New("--mark prints every line, so it goes with neither --absent nor --count")
 	case samePath(flags.output, flags.keys.rejects):
-		return errors.New("--output and --rejects name the same file")
+		return errOutputIsRejects
 	}
 	return a.withKeys(&flags.keys, lookupBatch, [][]string{orStdin(files)}, use)
 }

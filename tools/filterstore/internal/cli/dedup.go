@@ -3,6 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
+	"math"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -14,9 +17,14 @@ import (
 // dedupRate is low because here a false positive drops a line.
 const dedupRate = 1e-9
 
+type dedupFlags struct {
+	config configFlags
+	keys   keyFlags
+	output string
+}
+
 func (a *app) dedupCommand() *cobra.Command {
-	var config configFlags
-	var keys keyFlags
+	var flags dedupFlags
 	cmd := &cobra.Command{
 		Use:   "dedup STORE NAME [FILE...]",
 		Short: "Print and add the lines not seen before",
@@ -24,30 +32,37 @@ func (a *app) dedupCommand() *cobra.Command {
 and add them. A line is written before it is recorded, so a run that is killed
 may repeat lines next time but drops none. The filter is made if it is missing.`,
 		Example: `  tail -f urls.log | filterstore dedup ./store seen --ttl 7d
-  filterstore dedup ./store mailed signups.csv --column email --keys caseless > new.csv`,
+  filterstore dedup ./store mailed signups.csv --column email --keys caseless --output new.csv`,
 		Args:              takes(2, anyNumber),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := config.check(false); err != nil {
+			if err := flags.config.check(false); err != nil {
 				return err
 			}
-			return a.withKeys(&keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
-				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &config, in) })
+			if samePath(flags.output, flags.keys.rejects) {
+				return errOutputIsRejects
+			}
+			if !isStdout(flags.output) {
+				a.shareMemoryWithValueSet()
+			}
+			return a.withKeys(&flags.keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
+				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
 			})
 		},
 	}
-	config.register(cmd, "1e-9")
-	keys.register(cmd)
-	keys.registerRegion(cmd)
+	flags.config.register(cmd, "1e-9")
+	flags.keys.register(cmd)
+	flags.keys.registerRegion(cmd)
+	cmd.Flags().StringVarP(&flags.output, "output", "o", "", "write to this `FILE`, and record its lines only once it is whole")
 	return cmd
 }
 
 // dedupInto makes the filter, or checks the flags against the one that exists, and runs dedup on it.
-func (a *app) dedupInto(s localStore, name string, config *configFlags, in *keyInput) error {
+func (a *app) dedupInto(s localStore, name string, flags *dedupFlags, in *keyInput) error {
 	f, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
 	var base filterstore.Config
-	switch fresh, _ := config.over(base).Resolve(); {
+	switch fresh, _ := flags.config.over(base).Resolve(); {
 	case err == nil:
 		base = f.Config()
 	case !missing:
@@ -55,65 +70,169 @@ func (a *app) dedupInto(s localStore, name string, config *configFlags, in *keyI
 	case fresh.Kind != filterstore.Exact:
 		base.FPRate = dedupRate
 	}
-	if _, err = s.CreateFilterIfNotExists(name, config.over(base)); errors.Is(err, filterstore.ErrConfigMismatch) {
+	_, err = s.CreateFilterIfNotExists(name, flags.config.over(base))
+	if errors.Is(err, filterstore.ErrConfigMismatch) {
 		err = fmt.Errorf("%w; leave the flag out, or choose another name", err)
 	}
 	if err != nil {
 		return err
 	}
-	var printed uint64
-	if f, err = s.open(name, in.flags.region); err == nil {
-		printed, err = a.dedup(f, in)
+	run := &dedupRun{app: a, in: in}
+	run.filter, err = s.open(name, in.flags.region)
+	if err == nil {
+		err = run.run(flags.output)
 	}
-	if err != nil && missing && printed == 0 { // so that the command can be run again with other settings
+	if err != nil && missing && !run.recorded { // so that the command can be run again with other settings
 		err = errors.Join(err, s.DeleteFilter(name))
 	}
 	return err
 }
 
-func (a *app) dedup(f *filterstore.Filter, in *keyInput) (printed uint64, err error) {
-	cfg := f.Config()
-	if cfg.Kind == filterstore.Counting {
-		return 0, errors.New("dedup needs a bloom or exact filter: from a counting one, removing a line that it had skipped could lose another")
-	}
-	if err := in.willPrint(); err != nil {
-		return 0, err
-	}
-	in.keyType = cfg.Keys
-	var (
-		records = output.NewWriter(a.stdout)
-		// A batch is looked up while those ahead of it are still to be printed and recorded.
-		underWay = recent.New(jobsAtOnce)
-		read     uint64
-	)
-	err = in.each(in.readers[0], "reading", func(j *job) (err error) {
-		if j.values, err = gather(in, &j.Batch, j.values, f.Normalize); err == nil {
-			j.answers, err = f.HasBatch(j.answers, j.Keys[:len(j.values)]) // fewer if a bad key is about to end the run
-		}
-		return err
-	}, func(j *job) error {
-		fresh := underWay.Sift(j.values, j.answers, j.ahead)
-		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
-		if err := records.Write(j.Source, j.text); err != nil {
-			return err
-		}
-		read, printed = read+uint64(len(j.Keys)), printed+uint64(fresh)
-		if fresh == len(j.Keys) || cfg.TTL > 0 { // a key's time runs from when it was last seen
-			return f.AddBatch(j.Keys)
-		}
-		return f.AddBatch(unseen(j.Keys, j.answers))
-	})
-	if err == nil {
-		err = f.Sync()
-	}
-	if err == nil {
-		a.summarize("%s of %s new to %s%s", commas(printed), counted(read, "line"), describe(f.Name(), cfg), in.notes())
-	}
-	return printed, err
+// A dedupRun is one pass of dedup over its input.
+type dedupRun struct {
+	app    *app
+	in     *keyInput
+	filter *filterstore.Filter
+
+	room          uint64 // how many new keys the filter can take
+	read, printed uint64
+	recorded      bool // the filter may have changed
 }
 
-// unseen drops the keys that are marked as seen, in place.
-func unseen(keys [][]byte, seen []bool) [][]byte {
+func (d *dedupRun) run(path string) error {
+	cfg := d.filter.Config()
+	if cfg.Kind == filterstore.Counting {
+		return errors.New("dedup needs a bloom or exact filter: from a counting one, removing a line that it had skipped could lose another")
+	}
+	d.in.keyType = cfg.Keys
+	d.room = math.MaxUint64
+	if cfg.Fixed {
+		stats, err := d.filter.Stats()
+		if err != nil {
+			return err
+		}
+		d.room = cfg.Capacity - min(stats.Count, cfg.Capacity)
+	}
+	var err error
+	if isStdout(path) {
+		err = d.toStdout()
+	} else {
+		err = d.toFile(path)
+	}
+	if err == nil {
+		d.app.summarize("%s of %s new to %s%s", commas(d.printed), counted(d.read, "line"), describe(d.filter.Name(), cfg), d.in.notes())
+	}
+	return err
+}
+
+// lookUp marks the keys of a job that the filter has.
+func (d *dedupRun) lookUp(j *job) (err error) {
+	j.values, err = gather(d.in, &j.Batch, j.values, d.filter.Normalize)
+	if err != nil {
+		return err
+	}
+	// There are fewer values than keys if a bad key is about to end the run.
+	j.answers, err = d.filter.HasBatch(j.answers, j.Keys[:len(j.values)])
+	return err
+}
+
+// toStdout prints each batch's new lines, and records them once they have left.
+func (d *dedupRun) toStdout() error {
+	if err := d.in.willPrint(); err != nil {
+		return err
+	}
+	info, err := os.Stdout.Stat()
+	out := &awaitedStdout{app: d.app, isPipe: err == nil && info.Mode()&os.ModeNamedPipe != 0}
+	records := output.NewWriter(out)
+	// A batch is looked up while those ahead of it are still to be printed and recorded.
+	underWay := recent.New(jobsAtOnce)
+
+	err = d.in.each(d.in.readers[0], "reading", d.lookUp, func(j *job) error {
+		fresh := underWay.Sift(j.values, j.answers, j.ahead)
+		fits, stop := d.admit(j.answers, uint64(fresh))
+		seen := j.answers[:fits]
+		j.text = output.AppendChosen(j.text[:0], &j.Batch, seen, false)
+		switch err := records.Write(j.Source, j.text); {
+		case errors.Is(err, errPipeClosed):
+			seen, stop = seen[:records.Delivered(&j.Batch, seen, out.lost)], err
+		case err != nil:
+			return err
+		}
+		keys := j.Keys[:len(seen)]
+		if fresh < len(j.Keys) {
+			keys = d.toRecord(keys, seen)
+		}
+		d.recorded = d.recorded || len(keys) > 0
+		if err := d.filter.AddBatch(keys); err != nil {
+			return err
+		}
+		return stop
+	})
+	if err != nil {
+		return err
+	}
+	return d.filter.Sync()
+}
+
+// toFile writes the new lines to a file, and records them all once the file is in place.
+func (d *dedupRun) toFile(path string) error {
+	loader, err := d.filter.NewLoader()
+	if err != nil {
+		return err
+	}
+	defer loader.Close()
+	written, err := d.app.newValueSet()
+	if err != nil {
+		return err
+	}
+	defer written.Close()
+
+	err = d.app.writeTo(path, func(w io.Writer) error {
+		records := output.NewWriter(w)
+		return d.in.each(d.in.readers[0], "reading", d.lookUp, func(j *job) error {
+			fresh, err := written.sift(j.values, j.answers)
+			if err != nil {
+				return err
+			}
+			if _, err := d.admit(j.answers, uint64(fresh)); err != nil {
+				return err
+			}
+			j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
+			if err := records.Write(j.Source, j.text); err != nil {
+				return err
+			}
+			return loader.AddBatch(d.toRecord(j.Keys, j.answers))
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if err := d.app.withProgress("writing", loader.CommitContext); err != nil {
+		return fmt.Errorf("%s is whole, but its lines were not recorded and will come again: %w", path, err)
+	}
+	return nil
+}
+
+// admit counts a batch in which so many lines are fresh. If a fixed filter lacks the room for
+// them, it returns ErrFull and the number of lines that come before the first one too many.
+func (d *dedupRun) admit(seen []bool, fresh uint64) (fits int, err error) {
+	if d.printed+fresh <= d.room {
+		d.read, d.printed = d.read+uint64(len(seen)), d.printed+fresh
+		return len(seen), nil
+	}
+	for ; seen[fits] || d.printed < d.room; fits++ {
+		if !seen[fits] {
+			d.printed++
+		}
+	}
+	return fits, fmt.Errorf("filter %q: %w: it is fixed at %d keys", d.filter.Name(), filterstore.ErrFull, d.filter.Config().Capacity)
+}
+
+// toRecord drops, in place, the keys that need not be added again.
+func (d *dedupRun) toRecord(keys [][]byte, seen []bool) [][]byte {
+	if d.filter.Config().TTL > 0 { // a key's time runs from when it was last seen
+		return keys
+	}
 	kept := keys[:0]
 	for i, key := range keys {
 		if !seen[i] {

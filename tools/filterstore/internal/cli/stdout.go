@@ -33,6 +33,29 @@ func (s stdout) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// awaitedStdout is standard output, where a write to a pipe returns only once it has been read.
+type awaitedStdout struct {
+	app    *app
+	isPipe bool
+	lost   int // after errPipeClosed, how many bytes at the end of the last write were never read
+}
+
+func (s *awaitedStdout) Write(p []byte) (int, error) {
+	n, err := s.app.stdout.Write(p)
+	s.lost = len(p) - n
+	if !s.isPipe || err != nil && !errors.Is(err, errPipeClosed) {
+		return n, err
+	}
+	unread, waitErr := output.AwaitReader(s.app.ctx, os.Stdout)
+	if waitErr != nil {
+		return n, waitErr
+	}
+	if unread > 0 {
+		s.lost, err = s.lost+unread, errPipeClosed
+	}
+	return n, err
+}
+
 // writeTo has write fill the file at path, which appears only if it succeeds, or standard output.
 func (a *app) writeTo(path string, write func(io.Writer) error) error {
 	if isStdout(path) {

@@ -111,6 +111,10 @@ func (r *Reader) findLayout(text []byte, final bool) (start int, err error) {
 		samples[i] = takeSample(text[start:], final, delimiter)
 	}
 	likely, _ := likeliest(samples)
+	tooWide := func(s sample) bool { return errors.Is(s.err, errTooWide) }
+	if likely.regularRows() == 0 && slices.ContainsFunc(samples, tooWide) {
+		return 0, errTooWide
+	}
 
 	var header *sampleRow
 	number, err := strconv.Atoi(cmp.Or(r.opts.Column, "1"))
@@ -123,7 +127,7 @@ func (r *Reader) findLayout(text []byte, final bool) (start int, err error) {
 		header, err = r.layoutByNumber(samples, number)
 	default:
 		if header, err = r.layoutByName(samples); header == nil && err == nil {
-			if !final && len(likely.rows) < sampleRows && likely.err == nil {
+			if !final && len(likely.rows) < sampleRows && len(text) < MaxRecord/2 && likely.err == nil {
 				return 0, nil
 			}
 			err = fmt.Errorf("there is no column named %q; the columns are %s", r.opts.Column, likely.columnNames())

@@ -12,6 +12,9 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 )
 
@@ -237,8 +240,17 @@ func (r *Reader) tooLong() error {
 }
 
 func explain(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the archive is cut off; copy or download it again")
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return errors.New("this zstd archive needs over 512 MiB of memory to unpack; pipe it through zstd -dc --long=31")
+	case errors.Is(err, zstd.ErrUnknownDictionary):
+		return errors.New("this zstd archive was made with a dictionary; pipe it through zstd -dc -D DICTIONARY")
+	case corrupt, errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader),
+		errors.Is(err, zstd.ErrCRCMismatch), errors.Is(err, zstd.ErrMagicMismatch):
+		return fmt.Errorf("the archive is damaged (%w); copy or download it again", err)
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -81,8 +80,8 @@ func (s *stream) unpack(name string) (*bufio.Reader, error) {
 	var unpacked io.Reader
 	var err error
 	switch {
-	case startsWith(stored, "\x1f\x8b"):
-		unpacked, err = gzip.NewReader(stored)
+	case startsWith(stored, gzipMagic):
+		unpacked, err = newGzipReader(stored)
 	case startsWith(stored, "\x28\xb5\x2f\xfd"), startsWith(stored, "\x50\x2a\x4d\x18"): // the second is pzstd's
 		s.zstd, err = zstd.NewReader(stored)
 		unpacked = s.zstd

@@ -37,8 +37,8 @@ func (w *Writer) Write(source *input.Source, text []byte) error {
 			w.header = table.Header
 			head = appendRow(head, table, []byte(table.Header), w.columns...)
 		}
-		if err := w.encode(head); err != nil {
-			return err
+		if len(head) > 0 {
+			text = append(head, text...)
 		}
 	}
 	return w.encode(text)
@@ -61,6 +61,27 @@ func (w *Writer) encode(text []byte) (err error) {
 	w.started = true
 	_, err = w.w.Write(text)
 	return err
+}
+
+// Delivered takes the answers from which AppendChosen made the text of the last Write, with
+// want false. It returns how many records come before the last so many bytes of that Write.
+func (w *Writer) Delivered(b *input.Batch, seen []bool, lost int) int {
+	n := len(seen)
+	for lost > 0 && n > 0 {
+		n--
+		if seen[n] {
+			continue
+		}
+		text := append([]byte{'\n'}, b.Keys[n]...)
+		if table := b.Source.Table; table != nil {
+			text = appendRow(nil, table, b.Rows[n])
+		}
+		if w.first.Table != nil && w.first.Encoding != nil {
+			text, _ = w.first.Encoding.NewEncoder().Bytes(text) // Write has encoded it before
+		}
+		lost -= len(text)
+	}
+	return n
 }
 
 // AppendChosen appends the records of b whose answer is want: a list's keys, or a table's rows.

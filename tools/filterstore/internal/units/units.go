@@ -74,7 +74,7 @@ func (b Bytes) String() string { return strings.ReplaceAll(humanize.IBytes(uint6
 // Type names the value in help.
 func (Bytes) Type() string { return "size" }
 
-// A Rate is a probability below 1: 0.001, 1e-3 or 0.1%.
+// A Rate is a probability above 0 and below 1: 0.001, 1e-3 or 0.1%.
 type Rate float64
 
 // Set reads text.
@@ -85,7 +85,10 @@ func (r *Rate) Set(text string) error {
 		// Dividing 0.7 by 100 would not give the same number as 0.007.
 		value, _ = strconv.ParseFloat(strconv.FormatFloat(value/100, 'g', 12, 64), 64)
 	}
-	if err != nil || !(value >= 0 && value < 1) {
+	if err == nil && value == 0 {
+		return errors.New("only an exact filter has no false positives; give --kind exact for numbers, or a rate such as 1e-12")
+	}
+	if err != nil || !(value > 0 && value < 1) {
 		return errors.New("write a rate between 0 and 1, such as 0.001, 1e-3 or 0.1%")
 	}
 	*r = Rate(value)

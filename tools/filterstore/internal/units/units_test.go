@@ -42,7 +42,7 @@ func TestBytes(t *testing.T) {
 }
 
 func TestRate(t *testing.T) {
-	check(t, map[string]Rate{"0": 0, "0.01": 0.01, "1e-9": 1e-9, "1%": 0.01, "0.7 %": 0.007}, "", "%", "1", "-1", "NaN", "0,01", "100%")
+	check(t, map[string]Rate{"0.01": 0.01, "1e-9": 1e-9, "1%": 0.01, "0.7 %": 0.007}, "", "0", "0%", "1e-400", "%", "1", "-1", "NaN", "0,01", "100%")
 	for rate, want := range map[Rate]string{0: "0", 0.01: "1%", 0.00123: "0.123%", 1e-9: "1e-9", 2.46e-12: "2.5e-12"} {
 		if rate.String() != want {
 			t.Errorf("got %s; want %s", rate, want)
