@@ -16,7 +16,8 @@ import (
 // Backup copies the store into dir, which must be empty or missing, and
 // verifies all that it reads. On return the copy is durable, and opens as a
 // store; one that was interrupted does not. A writer in any process may go on
-// meanwhile: each filter is copied as it was at one moment during the call.
+// meanwhile: each filter is copied as it was at one moment during the call. The
+// copy is closed to all whom the store is closed to.
 func (s *Store) Backup(ctx context.Context, dir string) error {
 	if dir == "" {
 		return errors.New("the backup's directory is not named")
@@ -33,8 +34,12 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 		case err != nil && !errors.Is(err, fs.ErrNotExist):
 			return err
 		}
-		to, catalog := folder.New(files, dir, false), newCatalog(files, dir)
-		err := s.backUp(ctx, to, catalog)
+		to, err := folder.NewCopy(files, dir, s.dir)
+		if err != nil {
+			return err
+		}
+		catalog := newCatalog(to.FS, dir)
+		err = s.backUp(ctx, to, catalog)
 		if err != nil {
 			to.Remove(catalog.path, catalog.draftPath(), catalog.head.Path())
 			paths, _ := to.List()
@@ -57,7 +62,7 @@ func (s *Store) backUp(ctx context.Context, to *folder.Folder, catalog *catalog)
 			}
 		})
 	})
-	if err := errors.Join(err, damaged, to.FS.MakeDir(to.Dir)); err != nil {
+	if err := errors.Join(err, damaged); err != nil {
 		return err
 	}
 	progress := progressOf(ctx)

@@ -2,33 +2,45 @@ package filterstore
 
 import (
 	"errors"
-	"io/fs"
 	"path/filepath"
 	"sync"
+	"syscall"
 
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/filterstore/filterstore/internal/boltfile"
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/listing"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
-const catalogName = "catalog.db"
+const (
+	catalogName = folder.CatalogName
+	reserveName = "reserve"
+)
 
 // catalog is the only record of which filters and files exist.
 type catalog struct {
 	fs   osfs.FS
 	path string
 	head *head.File
+	// reserve lets a writer open the store, delete a filter and close again on a full disk.
+	reserve *osfs.Reserve
 
 	mu      sync.RWMutex // spares this process's goroutines the polling for the file lock
 	written head.Stamp   // in the writer: of the last commit
 }
 
 func newCatalog(fs osfs.FS, dir string) *catalog {
-	return &catalog{fs: fs, path: filepath.Join(dir, catalogName), head: head.New(fs, dir)}
+	path := filepath.Join(dir, catalogName)
+	return &catalog{fs: fs, path: path, head: head.New(fs, dir), reserve: osfs.NewReserve(fs, filepath.Join(dir, reserveName), path)}
+}
+
+// writeHead changes the head, even on a full disk.
+func (c *catalog) writeHead(stamp head.Stamp, writer head.Writer) error {
+	return c.reserve.Use(func() error { return c.head.Write(stamp, writer) })
 }
 
 func (c *catalog) draftPath() string { return c.path + ".new" }
@@ -39,22 +51,18 @@ func (c *catalog) create(records []*record.Filter) error {
 	if err := c.fs.Remove(draft); err != nil {
 		return err
 	}
-	if err := c.fs.Announce(osfs.OpCreate, draft); err != nil {
-		return err
-	}
-	db, err := bolt.Open(draft, 0o666, &bolt.Options{Timeout: boltfile.Wait})
-	if err != nil {
-		return err
-	}
 	first := head.Stamp{Store: record.NewID(), Generation: 1}
-	_, err = c.commit(db, func(tx *bolt.Tx) error {
-		in, err := listing.Create(tx)
-		if err != nil {
-			return err
-		}
-		return in.Change(first, "", records)
+	err := boltfile.Create(c.fs, draft, func(db *bolt.DB) error {
+		_, err := c.commit(db, func(tx *bolt.Tx) error {
+			in, err := listing.Create(tx)
+			if err != nil {
+				return err
+			}
+			return in.Change(first, "", records)
+		})
+		return err
 	})
-	if err := errors.Join(err, db.Close()); err != nil {
+	if err != nil {
 		return err
 	}
 	// Readers need a head from the moment that there is a catalog.
@@ -65,8 +73,8 @@ func (c *catalog) create(records []*record.Filter) error {
 	if err := errors.Join(syncFile(c.fs, c.head.Path()), c.fs.SyncDir(dir)); err != nil {
 		return err
 	}
-	// Whoever made the directory may not have synced its parent, which need not be readable.
-	if err := c.fs.SyncDir(filepath.Dir(dir)); err != nil && !errors.Is(err, fs.ErrPermission) {
+	// Whoever made the directory may not have synced its parent.
+	if err := c.fs.SyncParent(dir); err != nil {
 		return err
 	}
 	return c.fs.Rename(draft, c.path)
@@ -129,18 +137,24 @@ func (c *catalog) update(remove string, records ...*record.Filter) error {
 	changed, waited := false, false
 	// Readers' locks can overlap for ever, so ask them to pause. It is only a courtesy.
 	waiting := func() { waited = c.head.Write(c.written, head.Waiting) == nil }
-	err := boltfile.With(c.path, true, waiting, func(db *bolt.DB) (err error) {
-		changed, err = c.commit(db, func(tx *bolt.Tx) error {
-			in, err := listing.Open(tx, c.written)
-			if err != nil {
-				return err
-			}
-			return in.Change(next, remove, records)
+	write := func() error {
+		return boltfile.With(c.path, true, waiting, func(db *bolt.DB) (err error) {
+			changed, err = c.commit(db, func(tx *bolt.Tx) error {
+				in, err := listing.Open(tx, c.written)
+				if err != nil {
+					return err
+				}
+				return in.Change(next, remove, records)
+			})
+			return err
 		})
-		return err
-	})
+	}
+	err := write()
+	if errors.Is(err, syscall.ENOSPC) && !changed && len(records) == 0 {
+		err = c.reserve.Spend(write) // deleting a filter is how room is made
+	}
 	if err == nil {
-		err = c.head.Write(next, head.Open)
+		err = c.writeHead(next, head.Open)
 	}
 	switch {
 	case err == nil:

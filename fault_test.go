@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -21,8 +20,9 @@ import (
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
+// needsSpace reports whether a call fails on a full disk, and its caller with it. The store does without its reserve.
 func needsSpace(e osfs.Event) bool {
-	return slices.Contains([]osfs.Op{osfs.OpMkdir, osfs.OpCreate, osfs.OpWrite, osfs.OpAllocate, osfs.OpCommit}, e.Op)
+	return filepath.Base(e.Path) != reserveName && slices.Contains([]osfs.Op{osfs.OpMkdir, osfs.OpCreate, osfs.OpWrite, osfs.OpAllocate, osfs.OpCommit}, e.Op)
 }
 
 // stopsWriting reports whether the failure of a call may stop a store until it
@@ -31,9 +31,10 @@ func stopsWriting(e osfs.Event) bool { return isSync(e) || filepath.Base(e.Path)
 
 // fault fails one call with an I/O error, or from one call on all that need space.
 type fault struct {
-	err   syscall.Errno
-	calls atomic.Int64 // before the first that fails
-	over  atomic.Bool
+	err    syscall.Errno
+	partly bool         // a write or allocation that fails has done some of its work
+	calls  atomic.Int64 // before the first that fails
+	over   atomic.Bool
 }
 
 func newFault(err syscall.Errno, after int) *fault {
@@ -47,6 +48,9 @@ func (f *fault) hook(e osfs.Event) error {
 		return nil
 	}
 	if left := f.calls.Add(-1); left == -1 || left < 0 && f.err == syscall.ENOSPC {
+		if f.partly {
+			return osfs.Partly{Err: f.err}
+		}
 		return f.err
 	}
 	return nil
@@ -62,11 +66,15 @@ func (f *fault) end() bool {
 // at every so many, until the scenario ends before its fault.
 func atEachCall(t *testing.T, stride int, r *rand.Rand, scenario func(*fault) error) (faults int) {
 	t.Helper()
-	for _, errno := range []syscall.Errno{syscall.EIO, syscall.ENOSPC} {
+	for _, kind := range []struct {
+		errno  syscall.Errno
+		partly bool
+	}{{syscall.EIO, false}, {syscall.ENOSPC, false}, {syscall.ENOSPC, true}} {
 		for call := r.IntN(stride); ; call += stride {
-			f := newFault(errno, call)
+			f := newFault(kind.errno, call)
+			f.partly = kind.partly
 			if err := scenario(f); err != nil {
-				t.Errorf("%v at call %d: %v", errno, call, err)
+				t.Errorf("%v (partly: %v) at call %d: %v", kind.errno, kind.partly, call, err)
 				break
 			}
 			if !f.end() {
@@ -84,7 +92,7 @@ func faultStride(t *testing.T) int { return max(1, 100/effort(t, "FILTERSTORE_FA
 // survive checks a store after a step has failed with a fault, and brings the model in line.
 func (h *history) survive(s *stepping, err error, change func(crashsim.World)) {
 	h.log = append(h.log, fmt.Sprintf("FAILED %s %s", s.failed[0].Op, filepath.Base(s.failed[0].Path)))
-	if !errors.Is(err, s.fate.err) || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNotFound) {
+	if !errors.Is(err, cmp.Or(errors.Unwrap(s.fate.err), s.fate.err)) || errors.Is(err, ErrCorrupt) || errors.Is(err, ErrNotFound) {
 		h.fail("the error hides its cause", err)
 	}
 	if h.store == nil {
@@ -259,6 +267,7 @@ func TestFaultsInTheBackground(t *testing.T) {
 	for round := range rounds {
 		t.Run(fmt.Sprint(round), func(t *testing.T) {
 			fault := newFault([]syscall.Errno{syscall.EIO, syscall.ENOSPC}[round%2], r.IntN(300)>>(round%2))
+			fault.partly = round%4 >= 2
 			var armed, mayStop atomic.Bool
 			dir := memoryDir(t)
 			s, err := Open(dir, &Options{Memory: 2 << 20, segmentPages: 8, Logger: quiet, fs: osfs.FS{Hook: func(e osfs.Event) (err error) {
@@ -429,76 +438,5 @@ func TestSlowSyncStallsNobody(t *testing.T) {
 				t.Error(err)
 			}
 		})
-	})
-}
-
-// TestFullVolume fills a real volume, which must be small and its own, to leave ever more room for the same work.
-func TestFullVolume(t *testing.T) {
-	volume := os.Getenv("FILTERSTORE_SMALL_VOLUME")
-	if volume == "" {
-		t.Skip("set FILTERSTORE_SMALL_VOLUME to a directory on a volume of 4 to 64 MiB that may be filled")
-	}
-	dir, plug, keys := filepath.Join(volume, "store"), filepath.Join(volume, "plug"), keyRange(0, 30_000)
-	eachKind(t, func(t *testing.T, kind Kind) {
-		t.Cleanup(func() { must(t, errors.Join(os.RemoveAll(dir), os.RemoveAll(plug))) })
-		var (
-			s     *Store
-			f     *Filter
-			added int
-		)
-		addUpTo := func(end, lot int) (err error) {
-			for added < end && err == nil {
-				if err = f.AddBatch(keys[added : added+lot]); err == nil {
-					added += lot
-				}
-			}
-			return err
-		}
-		steps := []func() error{
-			func() (err error) { s, err = Open(dir, &Options{Memory: 384 << 10, manual: true}); return err },
-			func() (err error) { f, err = s.CreateFilter("a", Config{Kind: kind}); return err },
-			func() error { return addUpTo(2000, 1) },
-			func() error { return f.SetCursor(make([]byte, MaxCursor)) },
-			func() error { return addUpTo(10_000, 1000) },
-			func() error { return f.Merge(context.Background()) },
-			func() error {
-				l, err := f.NewLoader()
-				if err != nil {
-					return err
-				}
-				return commit(l, keys[added:])
-			},
-		}
-		failures := make([]int, len(steps))
-		for i := range steps {
-			for room := int64(0); ; room += pageSize {
-				added = 0
-				for _, step := range steps[:i] {
-					must(t, step())
-				}
-				wantError(t, os.WriteFile(plug, make([]byte, 64<<20), 0o666), syscall.ENOSPC)
-				info, err := os.Stat(plug)
-				must(t, err)
-				must(t, os.Truncate(plug, info.Size()-room))
-				err = steps[i]()
-				if i > 1 {
-					must(t, missing(f, keys[:added]))
-				}
-				if must(t, os.Remove(plug)); err != nil {
-					failures[i]++
-					wantError(t, err, syscall.ENOSPC)
-					must(t, steps[i]())
-				}
-				for _, step := range steps[i+1:] {
-					must(t, step())
-				}
-				s, f = reopen(t, s, "a")
-				must(t, cmp.Or(missing(f, keys), s.Verify(context.Background()), s.Close(), os.RemoveAll(dir)))
-				if err == nil {
-					break
-				}
-			}
-		}
-		t.Logf("failures at each step: %v", failures)
 	})
 }

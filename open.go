@@ -51,6 +51,9 @@ func (s *Store) openWriter() error {
 	if err := files.MakeDir(s.dir); err != nil {
 		return err
 	}
+	if err := files.Touch(filepath.Join(s.dir, lockName)); err != nil {
+		return err
+	}
 	err := osfs.Retry(s.options.LockTimeout, func() (done bool, err error) {
 		s.lock, err = files.TryLock(filepath.Join(s.dir, lockName))
 		return s.lock != nil || err != nil, err
@@ -102,7 +105,7 @@ func (s *Store) openWriter() error {
 		err = cmp.Or(s.catalog.settle(), files.MakeDir(s.folder.Dir))
 	}
 	if err == nil {
-		err = s.catalog.head.Write(found, head.Open)
+		err = s.catalog.writeHead(found, head.Open)
 	}
 	// Sync must cover a killed writer's changes too, in filters that nobody opens.
 	for i := 0; err == nil && i < len(leftover); i++ {

@@ -107,6 +107,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.fs = o.fs.Following(dir)
 	o.Memory, o.segmentPages = cmp.Or(o.Memory, defaultMemory), cmp.Or(o.segmentPages, record.MaxPages)
 	if o.Logger = cmp.Or(o.Logger, slog.Default()); o.Clock == nil {
 		o.Clock = time.Now
@@ -212,7 +213,7 @@ func (s *Store) Close() error {
 	if !s.options.ReadOnly {
 		err = s.eachFilter((*filter).finish)
 		if err = cmp.Or(err, s.noteLengths(), s.failed()); err == nil {
-			err = s.catalog.head.Write(s.catalog.written, head.Closed)
+			err = s.catalog.writeHead(s.catalog.written, head.Closed)
 		}
 	}
 	for _, f := range s.openFilters() {

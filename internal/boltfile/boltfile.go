@@ -20,6 +20,18 @@ import (
 // Wait bounds the wait for another process's transaction.
 const Wait = 30 * time.Second
 
+// Create makes a new database for one use. No file may have its name.
+func Create(files osfs.FS, path string, use func(*bolt.DB) error) error {
+	if err := files.Touch(path); err != nil {
+		return err
+	}
+	db, err := bolt.Open(path, 0, &bolt.Options{Timeout: Wait})
+	if err != nil {
+		return osfs.MarkNoSpace(err)
+	}
+	return osfs.MarkNoSpace(errors.Join(use(db), db.Close()))
+}
+
 // With opens an existing database for one use, because bbolt keeps every
 // other process out while a writer has it open. bbolt trusts its file, and
 // panics or faults on a damaged one: that becomes an error here. waiting, if
@@ -59,7 +71,7 @@ func With(path string, writable bool, waiting func(), use func(*bolt.DB) error) 
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return fmt.Errorf("%s is %w: another process has held it for %v", path, osfs.ErrLocked, Wait)
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, damage.ErrCorrupt), errors.As(err, &errno):
-		return damage.Classify(path, err)
+		return damage.Classify(path, osfs.MarkNoSpace(err))
 	case err != nil:
 		return damage.In(path, "%v", err)
 	}
@@ -74,5 +86,5 @@ func With(path string, writable bool, waiting func(), use func(*bolt.DB) error) 
 	if err == nil {
 		err = use(db)
 	}
-	return errors.Join(err, db.Close())
+	return osfs.MarkNoSpace(errors.Join(err, db.Close()))
 }

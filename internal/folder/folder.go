@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
-// Name is the folder's name within the store.
-const Name = "data"
+// The names of the folder, and of the catalog that lists its files, within the store.
+const (
+	Name        = "data"
+	CatalogName = "catalog.db"
+)
 
 // The endings of file names.
 const (
@@ -34,6 +38,30 @@ type Folder struct {
 // New returns the folder of the store in a directory, and creates nothing.
 func New(fs osfs.FS, storeDir string, readOnly bool) *Folder {
 	return &Folder{FS: fs, Dir: filepath.Join(storeDir, Name), ReadOnly: readOnly}
+}
+
+// NewCopy durably creates the directory and the folder for a copy of the store in
+// sourceDir. They, and all that the folder's FS creates, are no more open than that store.
+func NewCopy(fs osfs.FS, storeDir, sourceDir string) (*Folder, error) {
+	access, err := AccessTo(sourceDir)
+	if err != nil {
+		return nil, err
+	}
+	fs, err = fs.MakeCopyDir(storeDir, access)
+	if err != nil {
+		return nil, err
+	}
+	d := New(fs, storeDir, false)
+	if err := fs.MakeDir(d.Dir); err != nil {
+		d.Remove(d.Dir)
+		return nil, err
+	}
+	return d, nil
+}
+
+// AccessTo returns who may read the store in a directory, which bounds who may read a copy of it.
+func AccessTo(storeDir string) (osfs.Access, error) {
+	return osfs.AccessTo(storeDir, Name, CatalogName)
 }
 
 func (d *Folder) path(filter, file uint64, ext string) string {
@@ -89,9 +117,10 @@ func (d *Folder) List() ([]string, error) {
 	return paths, err
 }
 
-// Remove deletes files that nothing refers to. The store's next writer sweeps up any that stay.
+// Remove deletes files that nothing refers to. Readers keep those that they have
+// mapped until they let go. The store's next writer sweeps up any that stay.
 func (d *Folder) Remove(paths ...string) {
 	for _, path := range paths {
-		_ = d.FS.Remove(path)
+		_ = d.FS.Discard(path, strings.TrimSuffix(path, filepath.Ext(path))+ScratchExt)
 	}
 }

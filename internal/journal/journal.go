@@ -11,8 +11,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -131,14 +133,15 @@ func (j *File) remap() error {
 	if err != nil {
 		return damage.Classify(j.path, err)
 	}
-	if len(m.Data) == 0 || len(m.Data)%firstSize != 0 {
+	if len(m.Data) < firstSize {
 		m.Close()
-		return damage.In(j.path, "it has %d bytes, and a journal has a multiple of %d", len(m.Data), firstSize)
+		return damage.In(j.path, "it has %d bytes, and a journal has at least %d", len(m.Data), firstSize)
 	}
 	j.mapMu.Lock()
 	defer j.mapMu.Unlock()
 	j.mappings = append(j.mappings, m)
-	all := osfs.Words(m.Data)
+	// A growth that ran out of space may have left part of a page, which no word is in.
+	all := osfs.Words(m.Data[:len(m.Data)&^(firstSize-1)])
 	j.words = all[headerWords:]
 	if j.header == nil {
 		j.header = (*[headerWords]uint64)(all)
@@ -155,6 +158,38 @@ func (j *File) guard(f func() error) (err error) {
 	return err
 }
 
+// guardStores is guard for a function that stores to the file. Where the file
+// system copies on write, as btrfs does and XFS after a copy, even allocated
+// pages need new space, and the lack of it shows only as a fault.
+func (j *File) guardStores(f func() error) (err error) {
+	address := osfs.FaultAddress(func() { err = f() })
+	if address == 0 {
+		return err
+	}
+	file, err := j.fs.Edit(j.path) // this fails if the volume has turned read-only
+	if err != nil {
+		return damage.Classify(j.path, err)
+	}
+	defer file.Close()
+	for _, m := range j.allMappings() {
+		offset, inside := m.Offset(address)
+		if !inside {
+			continue
+		}
+		// A page that is there and can be read has failed for want of space.
+		if _, err := file.ReadAt(make([]byte, 1), offset); err == nil {
+			return &os.PathError{Op: "write", Path: j.path, Err: syscall.ENOSPC}
+		}
+	}
+	return damage.Faulted(j.path)
+}
+
+func (j *File) allMappings() []*osfs.Mapping {
+	j.mapMu.Lock()
+	defer j.mapMu.Unlock()
+	return j.mappings
+}
+
 // Path returns the file's name.
 func (j *File) Path() string { return j.path }
 
@@ -164,7 +199,7 @@ func (j *File) Len() int { return j.end.Len() }
 // Room is the number of words that can be appended without Grow.
 func (j *File) Room() int { return len(j.words) - j.Len() }
 
-// Bytes is the size of the file.
+// Bytes is the size of the file, in whole pages.
 func (j *File) Bytes() int64 { return 8 * int64(headerWords+len(j.words)) }
 
 // Stretch is some words of a journal. It may be read beside any call, until Close.
@@ -262,7 +297,7 @@ func (j *File) advance(m Mark) bool {
 // needs no sync and takes no more words, as a reader could miss the same tail
 // coming back whole.
 func (j *File) Recover() (torn bool, err error) {
-	err = j.guard(func() error {
+	err = j.guardStores(func() error {
 		torn = Mark(j.header[atTail]) != j.end
 		for i := Mark(j.header[atWatermark]).Len(); i < j.Len(); i++ {
 			atomic.StoreUint64(&j.words[i], j.words[i])
@@ -279,7 +314,7 @@ func SyncLeftover(fs osfs.FS, path string, id ID) error {
 		return err
 	}
 	defer j.Close()
-	return j.guard(func() error {
+	err = j.guard(func() error {
 		if j.header[atTail] == j.header[atWatermark] {
 			return nil
 		}
@@ -291,6 +326,16 @@ func SyncLeftover(fs osfs.FS, path string, id ID) error {
 		}
 		return j.Sync()
 	})
+	if !errors.Is(err, syscall.ENOSPC) || errors.Is(err, ErrSync) {
+		return err
+	}
+	// There is no room to move the watermark. The tail will do, since it cannot
+	// move, and so cannot be torn, before the journal is opened and synced.
+	file, err := fs.Edit(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(j.mappings...), file.Close())
 }
 
 // Grow makes room for n more words.
@@ -317,7 +362,7 @@ func (j *File) Grow(n int) error {
 
 // Append adds words, for which there is room, all or none.
 func (j *File) Append(words ...uint64) error {
-	return j.guard(func() (err error) {
+	return j.guardStores(func() (err error) {
 		if len(words) >= directLen {
 			if err = j.write(words); err == nil {
 				j.moveEnd(j.end.plusAll(words))
@@ -392,14 +437,12 @@ var ErrSync = errors.New("sync failed")
 func (j *File) Sync() error {
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	return j.guard(func() error {
+	return j.guardStores(func() error {
 		tail := atomic.LoadUint64(&j.header[atTail])
 		if tail == atomic.LoadUint64(&j.header[atWatermark]) {
 			return nil
 		}
-		j.mapMu.Lock()
-		mappings := j.mappings
-		j.mapMu.Unlock()
+		mappings := j.allMappings()
 		file, err := j.fs.Edit(j.path)
 		if err != nil {
 			return damage.Classify(j.path, err)

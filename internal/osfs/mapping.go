@@ -147,6 +147,24 @@ func Guard(f func()) (faulted bool) {
 	return false
 }
 
+// FaultAddress is Guard, but returns the address of the fault, or 0 if there was none.
+func FaultAddress(f func()) (address uintptr) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recovered := recover(); IsFault(recovered) {
+			address = recovered.(interface{ Addr() uintptr }).Addr()
+		}
+	}()
+	f()
+	return 0
+}
+
+// Offset returns the place of an address in the mapping, if it lies there.
+func (m *Mapping) Offset(address uintptr) (offset int64, inside bool) {
+	distance := address - uintptr(unsafe.Pointer(unsafe.SliceData(m.Data)))
+	return int64(distance), distance < uintptr(len(m.Data))
+}
+
 // IsFault takes the result of recover, and panics again with anything but a memory fault.
 func IsFault(recovered any) bool {
 	if recovered == nil {

@@ -6,9 +6,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func fallocate(file *os.File, offset, size int64) error {
+func fallocate(file *os.File, offset, size int64) error { return fallocateAs(0, file, offset, size) }
+
+// setAside gives a file blocks for a size, without changing its length.
+func setAside(file *os.File, size int64) error {
+	return fallocateAs(unix.FALLOC_FL_KEEP_SIZE, file, 0, size)
+}
+
+func fallocateAs(mode uint32, file *os.File, offset, size int64) error {
 	for {
-		if err := unix.Fallocate(int(file.Fd()), 0, offset, size); err != unix.EINTR {
+		if err := unix.Fallocate(int(file.Fd()), mode, offset, size); err != unix.EINTR {
 			return os.NewSyscallError("fallocate "+file.Name(), err)
 		}
 	}

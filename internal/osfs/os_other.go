@@ -9,6 +9,8 @@ import (
 
 func fallocate(*os.File, int64, int64) error { return errors.ErrUnsupported }
 
+func setAside(*os.File, int64) error { return errors.ErrUnsupported }
+
 func adviseMemory([]byte) {}
 
 func willWrite([]byte) {}

@@ -3,7 +3,9 @@
 package osfs
 
 import (
+	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
@@ -11,6 +13,25 @@ import (
 
 // anonymous is private: shared anonymous memory gets no huge pages.
 const anonymous = mmap.COPY
+
+// otherNoSpace are the errors other than ENOSPC that say that there is no room.
+var otherNoSpace = []error{unix.EDQUOT}
+
+func openFile(path string, flag int, mode fs.FileMode) (*os.File, error) {
+	return os.OpenFile(path, flag, mode)
+}
+
+// openNewDir refuses a link that another user has put in the directory's place.
+func openNewDir(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+}
+
+func discard(path, _ string) error { return os.Remove(path) }
+
+func accessOf(info fs.FileInfo) Access {
+	stat := info.Sys().(*syscall.Stat_t)
+	return Access{mode: info.Mode() & modeBits, owner: int(stat.Uid), group: int(stat.Gid)}
+}
 
 // Without this hint each fault would read up to megabytes around its page.
 func adviseFile(b []byte) { _ = unix.Madvise(b, unix.MADV_RANDOM) }

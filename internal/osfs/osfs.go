@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 )
 
 // Op is a kind of call.
@@ -42,6 +43,29 @@ type Event struct {
 type FS struct {
 	// Hook, if set, runs before each call. Its error fails the call.
 	Hook func(Event) error
+
+	// access says who may use new files. If it is nil, the umask does.
+	access func() (Access, error)
+}
+
+// Partly is an error for a hook to return. A write or an allocation then does
+// about half of its work before it fails, as on a disk that fills up meanwhile.
+type Partly struct{ Err error }
+
+func (p Partly) Error() string { return p.Err.Error() }
+
+// Unwrap returns the error that the call fails with.
+func (p Partly) Unwrap() error { return p.Err }
+
+// reached returns how far a call on a range of a file gets before it fails with
+// a hook's error. That is the end of a 1 KiB block, and never the end of a page.
+func reached(from, to int64, err error) int64 {
+	const block = 1 << 10
+	middle := (from+to)/2&^(block-1) | block
+	if !errors.As(err, new(Partly)) || middle < from || middle >= to {
+		return from
+	}
+	return middle
 }
 
 // Announce passes a call to the hook. It is for calls that a library makes.
@@ -71,10 +95,23 @@ func (f FS) MakeDir(path string) error {
 	if err := f.Announce(OpMkdir, path); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(path, 0o777); err != nil {
-		return err
+	if err := f.makeDir(path); err != nil {
+		return MarkNoSpace(err)
 	}
-	return f.SyncDir(parent)
+	return f.SyncParent(path)
+}
+
+// SyncParent makes a directory's own name durable, where that can be done. The
+// parent need not be readable, and above a mount point it may be on a read-only
+// file system that has no sync.
+func (f FS) SyncParent(path string) error {
+	err := f.SyncDir(filepath.Dir(path))
+	for _, impossible := range []error{fs.ErrPermission, errors.ErrUnsupported, syscall.EINVAL, syscall.EROFS} {
+		if errors.Is(err, impossible) {
+			return nil
+		}
+	}
+	return err
 }
 
 // SyncDir makes a directory's entries durable.
@@ -91,12 +128,15 @@ func (f FS) SyncDir(path string) error {
 
 // List returns the names in a directory.
 func (f FS) List(path string) ([]string, error) {
-	dir, err := f.Open(path)
+	if err := f.Announce(OpOpen, path); err != nil {
+		return nil, err
+	}
+	dir, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	return dir.os.Readdirnames(0)
+	return dir.Readdirnames(0)
 }
 
 // Stat describes a file.
@@ -107,7 +147,7 @@ func (f FS) Rename(from, to string) error {
 	if err := f.announce(Event{Op: OpRename, Path: from, To: to}); err != nil {
 		return err
 	}
-	return os.Rename(from, to)
+	return MarkNoSpace(os.Rename(from, to))
 }
 
 // Remove deletes a file or an empty directory, if it exists.
@@ -116,6 +156,19 @@ func (f FS) Remove(path string) error {
 		return err
 	}
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Discard is Remove for a file that other processes may have open or mapped. Its
+// name goes at once, and its space when the last of them lets go. Until then
+// Windows needs a name for it, which is aside.
+func (f FS) Discard(path, aside string) error {
+	if err := f.Announce(OpRemove, path); err != nil {
+		return err
+	}
+	if err := discard(path, aside); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -134,15 +187,39 @@ func (f FS) Open(path string) (*File, error) { return f.open(OpOpen, path, os.O_
 func (f FS) Edit(path string) (*File, error) { return f.open(OpOpen, path, os.O_RDWR) }
 
 // Create is Edit for a file that may not exist yet.
-func (f FS) Create(path string) (*File, error) { return f.open(OpCreate, path, os.O_RDWR|os.O_CREATE) }
+func (f FS) Create(path string) (*File, error) {
+	if err := f.Announce(OpCreate, path); err != nil {
+		return nil, err
+	}
+	file, err := f.createNew(path)
+	if errors.Is(err, fs.ErrExist) {
+		file, err = openFile(path, os.O_RDWR, 0)
+	}
+	if err != nil {
+		return nil, MarkNoSpace(err)
+	}
+	return &File{fs: f, os: file}, nil
+}
+
+// Touch creates an empty file for a library to open, unless the file exists.
+func (f FS) Touch(path string) error {
+	if _, err := os.Lstat(path); err == nil {
+		return nil
+	}
+	file, err := f.Create(path)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
 
 func (f FS) open(op Op, path string, flag int) (*File, error) {
 	if err := f.Announce(op, path); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(path, flag, 0o666)
+	file, err := openFile(path, flag, 0)
 	if err != nil {
-		return nil, err
+		return nil, MarkNoSpace(err)
 	}
 	return &File{fs: f, os: file}, nil
 }
@@ -164,17 +241,27 @@ func (f *File) ReadAt(b []byte, offset int64) (int, error) {
 // WriteAt implements io.WriterAt.
 func (f *File) WriteAt(b []byte, offset int64) (int, error) {
 	if err := f.fs.Announce(OpWrite, f.Path()); err != nil {
-		return 0, err
+		n, _ := f.os.WriteAt(b[:reached(offset, offset+int64(len(b)), err)-offset], offset)
+		return n, err
 	}
-	return f.os.WriteAt(b, offset)
+	n, err := f.os.WriteAt(b, offset)
+	return n, MarkNoSpace(err)
 }
 
 // Allocate extends the file from one size to another, and reserves the space,
-// so that a full disk is an error here and not a fault in a mapping.
+// so that a full disk is an error here and not a fault in a mapping. After an
+// error the file may have any size between the two.
 func (f *File) Allocate(from, to int64) error {
 	if err := f.fs.Announce(OpAllocate, f.Path()); err != nil {
+		if end := reached(from, to, err); end > from {
+			_ = f.allocate(from, end)
+		}
 		return err
 	}
+	return MarkNoSpace(f.allocate(from, to))
+}
+
+func (f *File) allocate(from, to int64) error {
 	if err := fallocate(f.os, from, to-from); !errors.Is(err, errors.ErrUnsupported) {
 		return err
 	}
@@ -195,11 +282,11 @@ func (f *File) Sync(written ...*Mapping) error {
 	if runtime.GOOS != "linux" { // where fsync covers mapped pages too
 		for _, m := range written {
 			if err := m.mmap.Flush(); err != nil {
-				return err
+				return MarkNoSpace(err)
 			}
 		}
 	}
-	return f.os.Sync()
+	return MarkNoSpace(f.os.Sync())
 }
 
 // Close closes the file.

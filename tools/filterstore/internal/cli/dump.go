@@ -25,7 +25,7 @@ func (a *app) dumpCommand() *cobra.Command {
 					return fmt.Errorf("%q is a %s filter, and only an exact one keeps its keys; to copy it, use 'filterstore export'", f.Name(), kind)
 				}
 				var count uint64
-				err := a.writeTo(path, func(w io.Writer) (err error) {
+				err := a.writeCopyTo(path, args[0], func(w io.Writer) (err error) {
 					count, err = a.dump(w, f)
 					return err
 				})

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
 
@@ -58,10 +59,23 @@ func (s *awaitedStdout) Write(p []byte) (int, error) {
 
 // writeTo has write fill the file at path, which appears only if it succeeds, or standard output.
 func (a *app) writeTo(path string, write func(io.Writer) error) error {
+	return a.writeAtMost(path, os.ModePerm, write)
+}
+
+// writeCopyTo is writeTo for the contents of the store in dir. The file is no more open than the store.
+func (a *app) writeCopyTo(path, dir string, write func(io.Writer) error) error {
+	access, err := folder.AccessTo(dir)
+	if err != nil {
+		return err
+	}
+	return a.writeAtMost(path, access.FileMode(), write)
+}
+
+func (a *app) writeAtMost(path string, limit os.FileMode, write func(io.Writer) error) error {
 	if isStdout(path) {
 		return write(a.stdout)
 	}
-	file, err := output.Create(path)
+	file, err := output.CreateAtMost(path, limit)
 	if err != nil {
 		return err
 	}

@@ -18,15 +18,18 @@ type File struct {
 
 // Create starts a file for path. A device or a named pipe is written in place, and
 // a file that is replaced keeps its permissions and the symbolic links that lead to it.
-func Create(path string) (*File, error) {
+func Create(path string) (*File, error) { return CreateAtMost(path, fs.ModePerm) }
+
+// CreateAtMost is Create for a file that may have no permissions beyond limit.
+func CreateAtMost(path string, limit fs.FileMode) (*File, error) {
 	old, err := os.Stat(path)
 	if err == nil && !old.Mode().IsRegular() {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		return &File{File: file}, err
 	}
-	mode := fs.FileMode(0o666)
+	mode := 0o666 & limit
 	if err == nil {
-		mode = old.Mode().Perm()
+		mode = old.Mode().Perm() & limit
 		if path, err = filepath.EvalSymlinks(path); err != nil {
 			return nil, err
 		}
