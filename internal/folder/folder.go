@@ -40,8 +40,9 @@ func New(fs osfs.FS, storeDir string, readOnly bool) *Folder {
 	return &Folder{FS: fs, Dir: filepath.Join(storeDir, Name), ReadOnly: readOnly}
 }
 
-// NewCopy durably creates the directory and the folder for a copy of the store in
+// NewCopy creates the directory and the folder for a copy of the store in
 // sourceDir. They, and all that the folder's FS creates, are no more open than that store.
+// The folder is durable once the caller has synced the directory.
 func NewCopy(fs osfs.FS, storeDir, sourceDir string) (*Folder, error) {
 	access, err := AccessTo(sourceDir)
 	if err != nil {
@@ -52,11 +53,7 @@ func NewCopy(fs osfs.FS, storeDir, sourceDir string) (*Folder, error) {
 		return nil, err
 	}
 	d := New(fs, storeDir, false)
-	if err := fs.MakeDir(d.Dir); err != nil {
-		d.Remove(d.Dir)
-		return nil, err
-	}
-	return d, nil
+	return d, fs.AddDir(d.Dir)
 }
 
 // AccessTo returns who may read the store in a directory, which bounds who may read a copy of it.

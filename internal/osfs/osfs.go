@@ -92,13 +92,18 @@ func (f FS) MakeDir(path string) error {
 			return err
 		}
 	}
+	if err := f.AddDir(path); err != nil {
+		return err
+	}
+	return f.SyncParent(path)
+}
+
+// AddDir creates a directory in one that exists. It is durable once that is synced.
+func (f FS) AddDir(path string) error {
 	if err := f.Announce(OpMkdir, path); err != nil {
 		return err
 	}
-	if err := f.makeDir(path); err != nil {
-		return MarkNoSpace(err)
-	}
-	return f.SyncParent(path)
+	return MarkNoSpace(f.makeDir(path))
 }
 
 // SyncParent makes a directory's own name durable, where that can be done. The
