@@ -24,10 +24,18 @@ const (
 // applied to every key:
 //
 //	"bytes"         exactly as given; the default
-//	"caseless"      Unicode text in any letter case: e-mail addresses, hosts
+//	"caseless"      Unicode text in any letter case, such as e-mail addresses
 //	"hex:N"         N hexadecimal digits in either case
+//	"uuid"          a UUID in either case, with or without dashes and braces
+//	"domain"        a domain name in any case, in Unicode or punycode
+//	"ip"            an IPv4 or IPv6 address in any spelling
+//	"email:md5"     an e-mail address or its digest; also "email:sha1" and "email:sha256"
 //	"int"           a decimal uint64; the default for Exact
 //	"phone:REGION"  a phone number, international or as dialled in REGION
+//	"ipv4"          an IPv4 address, or a range of them to add or remove
+//
+// The last three are numbers, which an Exact filter can hold. docs/keys.md lists
+// the spellings of each type.
 type KeyType string
 
 // LowRate is a value for Config.FPRate that asks for one false positive in a

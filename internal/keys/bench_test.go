@@ -1,6 +1,9 @@
 package keys
 
 import (
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -25,6 +28,13 @@ func reportPerKey(b *testing.B, keys int) {
 	b.ReportMetric(float64(b.Elapsed())/float64(b.N*keys), "ns/key")
 }
 
+const (
+	domainForms = "ads####.example.com|Track-######.Example.net.|a#.cdn.static###.example.co.uk|x######.org"
+	ipv4Forms   = "1##.1##.1##.1##|4#.#.1##.2#|1##.5#.3#.#|#.1##.#.1##|20#.1#.1##.7#"
+	ipv6Forms   = "2001:db8:##::a###|2001:db8:a###:##:###f:b###:c##:####|2001:0DB8:0000:0000:0000:0000:####:####"
+	addressForm = "User###########@Example.com"
+)
+
 func BenchmarkHashBatch(b *testing.B) {
 	for _, c := range []struct{ spec, name, forms string }{
 		{"bytes", "digits", "1##########"},
@@ -40,6 +50,27 @@ func BenchmarkHashBatch(b *testing.B) {
 		{"caseless", "chinese", "张伟####@例子.中国"},
 		{"caseless", "hindi", "प्रिया####@डाटामेल.भारत"},
 		{"caseless", "jamo", "\u1100\u1175\u11b7\u1106\u1175\u11ab\u1109\u116e####@Example.kr"},
+		{"bytes", "uuid", "########-ab##-4###-8###-##########ef"},
+		{"uuid", "dashed", "########-ab##-4###-8###-##########ef"},
+		{"uuid", "bare", "########AB##4###8#############EF"},
+		{"uuid", "braces", "{########-AB##-4###-8###-##########EF}"},
+		{"uuid", "urn", "urn:uuid:########-ab##-4###-8###-##########ef"},
+		{"bytes", "domain", domainForms},
+		{"domain", "ascii", domainForms},
+		{"domain", "unicode", "bücher####.example|пример####.рф|例子####.中国"},
+		{"bytes", "ipv4", ipv4Forms},
+		{"ipv4", "dotted", ipv4Forms},
+		{"ipv4", "padded", "1##.0##.00#.1##"},
+		{"ipv4", "number", "3#########"},
+		{"ip", "ipv4", ipv4Forms},
+		{"ip", "mapped", "::ffff:1##.2#.#.1##"},
+		{"ip", "port", "1##.2#.#.1##:4####"},
+		{"bytes", "ipv6", ipv6Forms},
+		{"ip", "ipv6", ipv6Forms},
+		{"email:md5", "address", addressForm},
+		{"email:sha1", "address", addressForm},
+		{"email:sha256", "address", addressForm},
+		{"email:md5", "digest", "5BAA61E4C9B93F3F06822###########"},
 		{"phone:CN", "digits", "13#########"},
 		{"phone:CN", "plus", "+8613#########"},
 		{"phone:CN", "spaced", "+86 13# #### ####"},
@@ -64,6 +95,25 @@ func BenchmarkHashBatch(b *testing.B) {
 			for b.Loop() {
 				if err := typ.HashBatch(dst, keys); err != nil {
 					b.Fatal(err)
+				}
+			}
+			reportPerKey(b, len(keys))
+		})
+	}
+}
+
+// BenchmarkDigest is the yardstick for email keys: their hash function alone.
+func BenchmarkDigest(b *testing.B) {
+	for name, digest := range map[string]func([]byte){
+		"md5":    func(key []byte) { md5.Sum(key) },
+		"sha1":   func(key []byte) { sha1.Sum(key) },
+		"sha256": func(key []byte) { sha256.Sum256(key) },
+	} {
+		b.Run(name, func(b *testing.B) {
+			keys := sampleKeys(addressForm)
+			for b.Loop() {
+				for _, key := range keys {
+					digest(key)
 				}
 			}
 			reportPerKey(b, len(keys))

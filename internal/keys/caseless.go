@@ -37,7 +37,7 @@ func caseless(key []byte) (normal []byte, reason string) {
 	}
 	for _, r := range string(key) {
 		if r >= utf8.RuneSelf && !unicode.In(r, assigned, reserved) {
-			return nil, fmt.Sprintf("%U is not in Unicode 15.0, so its case is unknown", r)
+			return nil, explainUnassigned(r)
 		}
 	}
 	// Folding can reorder accents unless they are decomposed first. The copy
@@ -49,6 +49,10 @@ func caseless(key []byte) (normal []byte, reason string) {
 		return nil, "has more than 30 combining characters in a row"
 	}
 	return normal, ""
+}
+
+func explainUnassigned(r rune) (reason string) {
+	return fmt.Sprintf("%U is not in Unicode 15.0, so its case is unknown", r)
 }
 
 // foldCherokee puts Cherokee in upper case, as Unicode folds it. x/text swaps

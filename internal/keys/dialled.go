@@ -2,6 +2,8 @@ package keys
 
 import (
 	"bytes"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxDialledDigits leaves room for the longest exit prefix.
@@ -152,5 +154,8 @@ func explainTail(tail []byte, afterDigits bool) (reason string) {
 	case afterDigits && bytes.IndexByte([]byte(",;+"), tail[0]) >= 0:
 		return "has a comma, semicolon or plus sign inside; give one number a key, or name the key's column"
 	}
-	return "has characters that are no part of a phone number"
+	if r, _ := utf8.DecodeRune(tail); unicode.IsLetter(r) { // tidying has changed its case
+		return "has letters, or other characters that are no part of a phone number"
+	}
+	return "has characters that are no part of a phone number, starting with " + nameFirst(tail)
 }

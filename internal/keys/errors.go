@@ -3,6 +3,8 @@ package keys
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -23,13 +25,32 @@ type Error struct {
 
 // Error gives the key and the reason. It leaves out Index, which callers turn
 // into a line or row number.
-func (e *Error) Error() string { return fmt.Sprintf("%v %q: %s", ErrBadKey, e.Key, e.Reason) }
+func (e *Error) Error() string {
+	quoted := strconv.Quote(e.Key)
+	if strings.ContainsFunc(quoted, isInvisible) { // the key would look like another
+		quoted = strconv.QuoteToASCII(e.Key)
+	}
+	return fmt.Sprintf("%v %s: %s", ErrBadKey, quoted, e.Reason)
+}
 
 // Unwrap returns ErrBadKey.
 func (e *Error) Unwrap() error { return ErrBadKey }
 
 // Inside the package a refusal is a reason: a string, empty on success.
 const reasonEncoding = "not valid UTF-8; convert the input to UTF-8"
+
+// nameFirst names the first character of text for a reason. It gives the code
+// of one that is not ASCII, which may be invisible or look like another.
+func nameFirst(text []byte) string {
+	r, size := utf8.DecodeRune(text)
+	switch {
+	case r == utf8.RuneError && size == 1:
+		return fmt.Sprintf("the byte 0x%02X", text[0])
+	case r < utf8.RuneSelf:
+		return strconv.QuoteRune(r)
+	}
+	return fmt.Sprintf("the character %U", r)
+}
 
 const maxShownKey = 80
 

@@ -3,30 +3,36 @@ package keys
 import (
 	"bytes"
 	"fmt"
-	"unicode/utf8"
 )
 
-// trimHex takes spaces and a 0x off key.
+// trimHex takes blanks and a 0x off key.
 func trimHex(key []byte) []byte {
-	key = bytes.TrimSpace(key)
+	key = trimBlanks(key)
 	if len(key) > 2 && key[0] == '0' && (key[1] == 'x' || key[1] == 'X') {
 		return key[2:]
 	}
 	return key
 }
 
-// explainHex says why key is not that many hex digits.
-func explainHex(key []byte, digits int) (reason string) {
+// skipHex returns what follows the leading hex digits of text.
+func skipHex(text []byte) []byte { return bytes.TrimLeft(text, "0123456789abcdefABCDEF") }
+
+// hexForm returns the normal form of a hex key: its digits in lower case.
+func hexForm(key []byte, digits int) (normal []byte, reason string) {
 	if len(key) != digits {
 		key = trimHex(key)
 	}
-	rest := bytes.TrimLeft(key, "0123456789abcdefABCDEF")
-	if len(rest) == 0 {
-		return fmt.Sprintf("has %d hex digits, not %d", len(key), digits)
+	rest := skipHex(key)
+	switch {
+	case len(rest) == 0 && len(key) == digits:
+		return bytes.ToLower(key), ""
+	case len(rest) == 0:
+		return nil, fmt.Sprintf("has %d hex digits, not %d", len(key), digits)
+	case emailSpecs[digits] != "" && explainAddress(trimBlanks(key)) == "":
+		return nil, "an e-mail address, not a digest; if the list holds digests of addresses, create the filter with --keys " +
+			emailSpecs[digits]
+	case len(key)-len(rest) == digits:
+		return nil, fmt.Sprintf("has %s after its %d hex digits; if this is a table, name the key's column", nameFirst(rest), digits)
 	}
-	r, _ := utf8.DecodeRune(rest)
-	if len(key)-len(rest) == digits {
-		return fmt.Sprintf("has %q after its %d hex digits; if this is a table, name the key's column", r, digits)
-	}
-	return fmt.Sprintf("%q is not a hex digit", r)
+	return nil, nameFirst(rest) + " is not a hex digit"
 }

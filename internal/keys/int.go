@@ -1,6 +1,9 @@
 package keys
 
-import "strconv"
+import (
+	"strconv"
+	"unicode/utf8"
+)
 
 // maxExactFloat is where a float64 starts to lose the last digit.
 const maxExactFloat = 1 << 53
@@ -22,6 +25,8 @@ func parseInt(key []byte) (n uint64, reason string) {
 		return 0, "negative; int keys start at 0"
 	case text[0] == '+':
 		return 0, "has a plus sign; phone numbers need the key type phone:REGION"
+	case len(rest) > 0 && rest[0] >= utf8.RuneSelf:
+		return 0, "has " + nameFirst(rest) + ", which is no part of a whole number"
 	case len(digits) == 0 || len(rest) > 0 && !isZeroFraction(rest):
 		return 0, "not a whole number in plain decimal digits"
 	case len(rest) > len(".00"):

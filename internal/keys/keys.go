@@ -7,17 +7,24 @@
 package keys
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 )
 
-// ruleVersion names the normal forms and the edition of dialling.txt. Stored
+// A rule version names the normal forms and the edition of dialling.txt. Stored
 // filters depend on both, and tests pin them: a change to either takes a new
 // version, with the old one kept for the filters that name it. A filter stores
 // only its own region's rule, and reads foreign numbers by the table.
-const ruleVersion = 1
+//
+// A type stores the lowest version that describes it. So a release that lacks
+// the type reports a newer version, not damage, and still opens the others.
+const (
+	firstRuleVersion = 1 // bytes, caseless, hex, int and phone
+	ruleVersion      = 2 // uuid, domain, ip, ipv4 and email
+)
 
 const maxHexDigits = 1024
 
@@ -27,21 +34,42 @@ const (
 	formBytes form = iota
 	formCaseless
 	formHex
-	formInt
+	formUUID
+	formDomain
+	formIP
+	formEmail
+	formInt // the forms from here on are numbers
 	formPhone
+	formIPv4
 )
+
+// namedTypes has the types whose spec is a fixed name.
+var namedTypes = map[string]Type{
+	"bytes":        {form: formBytes, version: firstRuleVersion},
+	"caseless":     {form: formCaseless, version: firstRuleVersion},
+	"int":          {form: formInt, version: firstRuleVersion},
+	"uuid":         {form: formUUID, version: ruleVersion},
+	"domain":       {form: formDomain, version: ruleVersion},
+	"ip":           {form: formIP, version: ruleVersion},
+	"ipv4":         {form: formIPv4, version: ruleVersion},
+	"email:md5":    {form: formEmail, version: ruleVersion, hexDigits: md5Digits},
+	"email:sha1":   {form: formEmail, version: ruleVersion, hexDigits: sha1Digits},
+	"email:sha256": {form: formEmail, version: ruleVersion, hexDigits: sha256Digits},
+}
 
 // Type is a key type. It is immutable and safe for concurrent use.
 type Type struct {
 	form      form
+	version   byte // of the rule
 	spec      string
-	hexDigits int
+	hexDigits int   // the length of a hex key, or of an email key's digest
 	home      *plan // the phone rule that is stored with the filter
 	local     *plan // the one that reads numbers: home, unless InRegion chose another
 }
 
 // New returns the type that spec names, in any letter case: "bytes",
-// "caseless", "hex:N", "int" or "phone:REGION".
+// "caseless", "hex:N", "uuid", "domain", "ip", "email:md5", "email:sha1",
+// "email:sha256", "int", "phone:REGION" or "ipv4".
 func New(spec string) (*Type, error) { return newType(spec, regionPlan) }
 
 // Restore returns the type whose Spec and Rule were stored. The error is
@@ -55,37 +83,43 @@ func Restore(spec string, rule []byte) (*Type, error) {
 			ErrVersion, spec, rule[0], ruleVersion)
 	}
 	t, err := newType(spec, func(region string) (*plan, error) { return storedPlan(region, string(rule[1:])) })
-	if err == nil && t.form != formPhone && len(rule) > 1 {
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Equal(t.Rule(), rule) {
 		return nil, fmt.Errorf("key type %q: the stored rule is of another type", spec)
 	}
-	return t, err
+	return t, nil
 }
 
 func newType(spec string, planOf func(region string) (*plan, error)) (*Type, error) {
-	name, arg, hasArg := strings.Cut(strings.ToLower(spec), ":")
-	switch {
-	case name == "bytes" && !hasArg:
-		return &Type{form: formBytes, spec: name}, nil
-	case name == "caseless" && !hasArg:
-		return &Type{form: formCaseless, spec: name}, nil
-	case name == "int" && !hasArg:
-		return &Type{form: formInt, spec: name}, nil
-	case name == "hex":
+	lowerSpec := strings.ToLower(spec)
+	if t, ok := namedTypes[lowerSpec]; ok {
+		t.spec = lowerSpec
+		return &t, nil
+	}
+	name, arg, _ := strings.Cut(lowerSpec, ":")
+	switch name {
+	case "email":
+		return nil, fmt.Errorf("unknown key type %q: choose caseless for a list of addresses, "+
+			"or email:md5, email:sha1 or email:sha256 for a list of their digests", spec)
+	case "hex":
 		n, err := strconv.Atoi(arg)
 		if err != nil || n < 1 || n > maxHexDigits {
 			return nil, fmt.Errorf("key type %q needs a number of digits from 1 to %d, such as hex:40 for SHA-1",
 				spec, maxHexDigits)
 		}
-		return &Type{form: formHex, spec: "hex:" + strconv.Itoa(n), hexDigits: n}, nil
-	case name == "phone":
+		return &Type{form: formHex, version: firstRuleVersion, spec: "hex:" + strconv.Itoa(n), hexDigits: n}, nil
+	case "phone":
 		region := strings.ToUpper(arg)
 		home, err := planOf(region)
 		if err != nil {
 			return nil, fmt.Errorf("key type %q: %w", spec, err)
 		}
-		return &Type{form: formPhone, spec: "phone:" + region, home: home, local: home}, nil
+		return &Type{form: formPhone, version: firstRuleVersion, spec: "phone:" + region, home: home, local: home}, nil
 	}
-	return nil, fmt.Errorf("unknown key type %q: choose bytes, caseless, hex:N, int or phone:REGION", spec)
+	return nil, fmt.Errorf("unknown key type %q: choose bytes, caseless, hex:N, uuid, domain, ip, ipv4, "+
+		"email:md5, email:sha1, email:sha256, int or phone:REGION", spec)
 }
 
 // Spec returns the type's canonical spelling.
@@ -95,9 +129,9 @@ func (t *Type) Spec() string { return t.spec }
 // key: the version of the normal form and, for phone keys, the dialling rule.
 func (t *Type) Rule() []byte {
 	if t.form == formPhone {
-		return append([]byte{ruleVersion}, t.home.line...)
+		return append([]byte{t.version}, t.home.line...)
 	}
-	return []byte{ruleVersion}
+	return []byte{t.version}
 }
 
 // InRegion returns a phone type that reads the national numbers of another
@@ -123,6 +157,18 @@ func (t *Type) Raw() bool { return t.form == formBytes }
 
 // Numeric reports whether keys are numbers, which the Number methods require.
 func (t *Type) Numeric() bool { return t.form >= formInt }
+
+// AppendNumber appends the text of a number that Number returned. The text is
+// the same key again, whichever region reads it.
+func (t *Type) AppendNumber(dst []byte, n uint64) []byte {
+	switch t.form {
+	case formIPv4:
+		return ipv4Address(uint32(n)).AppendTo(dst)
+	case formPhone:
+		dst = append(dst, '+')
+	}
+	return strconv.AppendUint(dst, n, 10)
+}
 
 func (t *Type) errNotNumeric() error {
 	return fmt.Errorf("%s keys are not numbers: %w", t.spec, errors.ErrUnsupported)

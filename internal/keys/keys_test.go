@@ -11,7 +11,7 @@ import (
 	"github.com/filterstore/filterstore/internal/keyhash"
 )
 
-var specs = []string{"bytes", "caseless", "hex:11", "int", "phone:CN"}
+var specs = []string{"bytes", "caseless", "hex:11", "int", "phone:CN", "uuid", "domain", "ip", "email:md5"}
 
 func mustNew(t testing.TB, spec string) *Type {
 	typ, err := New(spec)
@@ -70,6 +70,8 @@ func checkAllCallsAgree(t *testing.T, typ *Type, key []byte) {
 func TestSpecs(t *testing.T) {
 	for spec, want := range map[string]string{
 		"Bytes": "bytes", "CASELESS": "caseless", "HEX:040": "hex:40", "Int": "int", "Phone:cn": "phone:CN",
+		"UUID": "uuid", "Domain": "domain", "IP": "ip", "IPv4": "ipv4",
+		"email:MD5": "email:md5", "Email:SHA1": "email:sha1", "email:sha256": "email:sha256",
 	} {
 		typ := mustNew(t, spec)
 		restored, err := Restore(typ.Spec(), typ.Rule())
@@ -80,9 +82,34 @@ func TestSpecs(t *testing.T) {
 	for spec, want := range map[string]string{
 		"": "choose bytes", "text": "choose bytes", "int:4": "choose bytes", "hex": "hex:40", "hex:0": "from 1",
 		"hex:1025": "1024", "phone": "country code", "phone:UK": `"UK"`, "phone:001": "unknown region",
+		"email": "caseless for a list", "email:sha512": "email:sha256", "ip:4": "ipv4",
 	} {
 		if _, err := New(spec); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want an error with %q", spec, err, want)
+		}
+	}
+}
+
+// An earlier release must go on opening the types that it has, and must see a
+// newer version in the others.
+func TestRuleVersions(t *testing.T) {
+	for spec, want := range map[string]byte{
+		"bytes": 1, "caseless": 1, "hex:4": 1, "int": 1, "phone:US": 1, "uuid": 2, "domain": 2, "ip": 2, "ipv4": 2, "email:md5": 2,
+	} {
+		if got := mustNew(t, spec).Rule()[0]; got != want {
+			t.Errorf("%s has rule version %d, want %d", spec, got, want)
+		}
+	}
+}
+
+func TestAppendNumber(t *testing.T) {
+	for spec, want := range map[string]string{"int": "3612345678", "phone:US": "+3612345678", "ipv4": "215.80.5.78"} {
+		typ := mustNew(t, spec)
+		if got := typ.AppendNumber([]byte("="), 3612345678); string(got) != "="+want {
+			t.Errorf("%s: %s", spec, got)
+		}
+		if n, err := typ.Number([]byte(want)); n != 3612345678 || err != nil {
+			t.Errorf("%s reads %s as %d, %v", spec, want, n, err)
 		}
 	}
 }
@@ -237,6 +264,8 @@ func TestLowerTakesEveryByteAtEveryPlace(t *testing.T) {
 
 func TestKeysStayOnTheStack(t *testing.T) {
 	for spec, text := range map[string]string{
+		"uuid": "0A1B2C3D00004000800000000000ABCD", "domain": "_dmarc.Example.com.", "ip": "[2001:DB8::1]", "ipv4": "192.0.2.7",
+		"email:md5": " Ann@Example.com", "email:sha1": "Ann@Example.com", "email:sha256": "Ann@Example.com",
 		"bytes": "a", "caseless": "Zoë Zoe\u0308 Иван 张伟", "hex:4": "AB12", "int": " 12 ", "phone:US": "+44 (0)20 7946 0123 x1",
 	} {
 		typ := mustNew(t, spec)
@@ -278,7 +307,9 @@ func FuzzRestore(f *testing.F) {
 		if string(typ.Rule()) != string(rule) {
 			t.Fatalf("rule %q came back as %q", rule, typ.Rule())
 		}
-		checkAllCallsAgree(t, typ, key)
+		if !typ.HasRanges() { // whose lowest numbers are keys, though their decimal text is not
+			checkAllCallsAgree(t, typ, key)
+		}
 	})
 }
 

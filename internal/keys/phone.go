@@ -218,6 +218,9 @@ func (p *plan) number(key []byte) (n uint64, reason string) {
 	if !c.won() {
 		return 0, p.explain(&d, c)
 	}
+	if reason := explainOldForm(&d, c.best.number); reason != "" {
+		return 0, reason
+	}
 	p.memo.learn(w, min(d.seen, d.count), c.best.number)
 	return c.best.number, ""
 }

@@ -80,9 +80,32 @@ func TestPhoneRefusals(t *testing.T) {
 		{"US", strings.Repeat("1", 40), "too many digits"},
 		{"US", strings.Repeat(" ", 1<<20), "too long"},
 		{"DE", "3023125123.5", "fraction"},
+		{"CO", "+57 1 234 5678", "not a whole number"}, // these three were renumbered
+		{"BJ", "+229 97 12 34 56", "not a whole number"},
+		{"CI", "+225 07 12 34 56", "not a whole number"},
 		{"IT", "331123456", "+39331123456 or +390331123456"},
 	} {
 		checkRefused(t, mustNew(t, "phone:"+c.region), c.key, c.reason)
+	}
+}
+
+func TestOldFormsAreRefused(t *testing.T) {
+	for _, c := range []struct{ region, old, current, neighbour string }{
+		{"BR", "+55 31 9000 0003", "+55 31 99000 0003", "+55 31 3000 0003"},
+		{"BR", "(31) 8000-0003", "(31) 98000-0003", "(31) 4000-0003"},
+		{"BR", "0 21 11 7100 0003", "0 21 11 97100 0003", "0 21 11 7700 0003"},
+		{"BR", "553190000003", "5531990000003", "0800 900 0003"},
+		{"US", "+55 31 9000 0003", "+55 31 99000 0003", "+55 31 3000 0003"},
+		{"VN", "0168 234 5678", "038 234 5678", "028 2345 6789"},
+		{"VN", "+84 186 234 5678", "+84 56 234 5678", "+84 1800 123456"},
+	} {
+		phone := mustNew(t, "phone:"+c.region)
+		for _, key := range []string{c.neighbour, c.current} { // first, so that the memo has met them
+			if _, err := phone.Number([]byte(key)); err != nil {
+				t.Errorf("%s: %v", c.region, err)
+			}
+		}
+		checkRefused(t, phone, c.old, "old form")
 	}
 }
 
@@ -135,6 +158,14 @@ func byTheRules(p *plan, key []byte) uint64 {
 	return 0
 }
 
+// unlessOldForm returns number, or 0 if it is refused as an old form.
+func unlessOldForm(number uint64) uint64 {
+	if explainOldForm(new(dialled), number) != "" {
+		return 0
+	}
+	return number
+}
+
 func TestMemoAgreesWithTheRules(t *testing.T) {
 	for _, p := range plans() {
 		if p == nil || p.regions == nil {
@@ -145,7 +176,7 @@ func TestMemoAgreesWithTheRules(t *testing.T) {
 			t.Errorf("%s: a rule of %d bytes", phone.Spec(), size)
 		}
 		eachSample(p, 1000, func(key []byte) {
-			want := byTheRules(p, key)
+			want := unlessOldForm(byTheRules(p, key))
 			got, err := phone.Number(key)
 			if got != want || (err == nil) != (want != 0) {
 				t.Fatalf("%s %s = %d, %v; the rules give %d", phone.Spec(), key, got, err, want)
@@ -201,7 +232,7 @@ func FuzzPhone(f *testing.F) {
 		checkAllCallsAgree(t, phone, []byte(key))
 		n, err := phone.Number([]byte(key))
 		checkSkim(t, []byte(key))
-		if want := byTheRules(p, []byte(key)); n != want || err != nil && !errors.Is(err, ErrBadKey) {
+		if want := unlessOldForm(byTheRules(p, []byte(key))); n != want || err != nil && !errors.Is(err, ErrBadKey) {
 			t.Fatalf("got %d, %v; the rules give %d", n, err, want)
 		}
 		if err != nil {

@@ -86,7 +86,7 @@ func TestMemoIsBoundedAndShared(t *testing.T) {
 	for range 2 {
 		readers.Go(func() {
 			for _, key := range keys {
-				if got, _ := typ.Number(key); got != byTheRules(p, key) {
+				if got, _ := typ.Number(key); got != unlessOldForm(byTheRules(p, key)) {
 					t.Errorf("%s = %d", key, got)
 				}
 			}

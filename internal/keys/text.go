@@ -8,7 +8,7 @@ import (
 	"github.com/filterstore/filterstore/internal/keyhash"
 )
 
-// Caseless and hex keys are hashed as the text of their normal form.
+// Keys that are not numbers are hashed as the bytes of their normal form.
 
 // slack is the room that a buffer needs after a normal form, since that is
 // written many bytes at a time.
@@ -21,21 +21,51 @@ type shortText [128]byte
 const group = 32
 
 // normalize writes the normal form of key to dst, and returns its length. It
-// gives up if dst is short, or the key is bad or very unusual.
+// gives up if dst is short, or the key is bad or unusual. dst is at least as
+// long as a shortText.
 func (t *Type) normalize(dst, key []byte) (n int, ok bool) {
 	if len(key) > len(dst)-slack {
 		return 0, false
 	}
-	if t.form == formHex {
+	switch t.form {
+	case formCaseless:
+		if lower(dst, key) {
+			return len(key), true
+		}
+		return foldQuickly(dst, key)
+	case formHex:
 		if len(key) != t.hexDigits {
 			key = trimHex(key)
 		}
 		return t.hexDigits, len(key) == t.hexDigits && lowerHex(dst, key)
+	case formUUID:
+		return uuidDigits, uuidQuickly(dst, key)
+	case formDomain:
+		return domainQuickly(dst, key)
+	case formIP:
+		return ipBytes, ipQuickly(dst, key)
+	case formEmail:
+		return t.hexDigits, emailQuickly(dst, key, t.hexDigits)
 	}
-	if lower(dst, key) {
-		return len(key), true
+	return 0, false
+}
+
+// normalForm defines the normal form of every key, and says why a bad key is
+// bad. It is slow, and tests hold normalize equal to it.
+func (t *Type) normalForm(key []byte) (normal []byte, reason string) {
+	switch t.form {
+	case formHex:
+		return hexForm(key, t.hexDigits)
+	case formUUID:
+		return uuidForm(key)
+	case formDomain:
+		return domainForm(key)
+	case formIP:
+		return ipForm(key)
+	case formEmail:
+		return emailForm(key, t.hexDigits)
 	}
-	return foldQuickly(dst, key)
+	return caseless(key)
 }
 
 var longTexts = sync.Pool{New: func() any { return new([]byte) }}
@@ -44,15 +74,12 @@ var longTexts = sync.Pool{New: func() any { return new([]byte) }}
 func (t *Type) hashAnyText(key []byte) (uint64, error) {
 	buf := longTexts.Get().(*[]byte)
 	defer longTexts.Put(buf)
-	size := len(key) + len(key)/8 + 2*slack // folding may lengthen a key
+	size := len(key) + len(key)/8 + len(shortText{}) // a normal form may be longer than its key
 	*buf = slices.Grow((*buf)[:0], size)[:size]
 	if n, ok := t.normalize(*buf, key); ok {
 		return keyhash.Sum((*buf)[:n]), nil
 	}
-	if t.form == formHex {
-		return 0, badKey(key, explainHex(key, t.hexDigits))
-	}
-	normal, reason := caseless(key)
+	normal, reason := t.normalForm(key)
 	if reason != "" {
 		return 0, badKey(key, reason)
 	}

@@ -73,7 +73,7 @@ func plainRune(r rune) rune {
 	case unicode.IsSpace(r):
 		return ' '
 	case r < utf8.RuneSelf:
-	case unicode.Is(unicode.Cf, r):
+	case isInvisible(r):
 		return invisible
 	case '！' <= r && r <= '～':
 		r -= '！' - '!'

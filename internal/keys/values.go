@@ -1,6 +1,10 @@
 package keys
 
-import "github.com/filterstore/filterstore/internal/keyhash"
+import (
+	"math"
+
+	"github.com/filterstore/filterstore/internal/keyhash"
+)
 
 // The commonest cases are written out in these methods. The fewer instructions
 // a lookup has, the more lookups the processor overlaps while it waits for memory.
@@ -22,8 +26,8 @@ func (t *Type) Hash(key []byte) (uint64, error) {
 	return t.hashAnyText(key)
 }
 
-// Number returns the value that Exact filters store for key: the integer, or
-// the phone number's E.164 digits.
+// Number returns the value that Exact filters store for key: the integer, the
+// phone number's E.164 digits, or the IPv4 address's 32 bits.
 func (t *Type) Number(key []byte) (n uint64, err error) {
 	var (
 		ok     bool
@@ -47,6 +51,11 @@ func (t *Type) Number(key []byte) (n uint64, err error) {
 			return n, nil
 		}
 		n, reason = t.local.number(key)
+	case formIPv4:
+		if n, ok = parseDotted(key); ok {
+			return n, nil
+		}
+		n, reason = ipv4Number(key)
 	default:
 		return 0, t.errNotNumeric()
 	}
@@ -78,10 +87,13 @@ func (t *Type) NumberBatch(dst []uint64, keys [][]byte) (err error) {
 		return t.errNotNumeric()
 	}
 	for i := 0; i < len(keys); i++ {
-		if t.form == formInt {
+		switch t.form {
+		case formInt:
 			i += parseAll(dst[i:], keys[i:])
-		} else {
+		case formPhone:
 			i += t.local.memo.recallAll(dst[i:], keys[i:])
+		case formIPv4:
+			i += parseAllDotted(dst[i:], keys[i:])
 		}
 		if i < len(keys) {
 			if dst[i], err = t.Number(keys[i]); err != nil {
@@ -120,7 +132,11 @@ func (m *memo) recallAll(dst []uint64, keys [][]byte) (done int) {
 	return len(keys)
 }
 
-// HashUint64 is Hash of n's decimal text.
+// takesAnyText reports whether all digits are a key, and their own normal form.
+func (t *Type) takesAnyText() bool { return t.form == formBytes || t.form == formCaseless }
+
+// HashUint64 is Hash of n's decimal text, or for ipv4 keys of the address whose
+// number is n.
 func (t *Type) HashUint64(n uint64) (uint64, error) {
 	if t.Numeric() {
 		n, err := t.NumberUint64(n)
@@ -128,17 +144,22 @@ func (t *Type) HashUint64(n uint64) (uint64, error) {
 	}
 	var buf decimalText
 	text := buf.spell(n)
-	if t.form == formHex {
-		return t.Hash(text)
+	if t.takesAnyText() {
+		return keyhash.Sum(text), nil
 	}
-	return keyhash.Sum(text), nil
+	return t.Hash(text)
 }
 
-// NumberUint64 is Number of n's decimal text.
+// NumberUint64 is Number of n's decimal text, or for ipv4 keys of the address
+// whose number is n.
 func (t *Type) NumberUint64(n uint64) (uint64, error) {
 	switch t.form {
 	case formInt:
 		return n, nil
+	case formIPv4:
+		if n <= math.MaxUint32 {
+			return n, nil
+		}
 	case formPhone:
 		if number, ok := t.local.memo.path(written{digits: n, count: countDigits(n)}).recall(); ok {
 			return number, nil
@@ -152,15 +173,15 @@ func (t *Type) NumberUint64(n uint64) (uint64, error) {
 // bad key.
 func (t *Type) HashUint64Batch(dst, numbers []uint64) error {
 	switch {
-	case t.form == formHex:
-		return convert(dst, numbers, t.HashUint64)
+	case t.takesAnyText():
+		hashDecimals(dst, numbers)
 	case t.Numeric():
 		if err := t.NumberUint64Batch(dst, numbers); err != nil {
 			return err
 		}
 		keyhash.SumUint64Batch(dst[:len(numbers)])
 	default:
-		hashDecimals(dst, numbers)
+		return convert(dst, numbers, t.HashUint64)
 	}
 	return nil
 }
@@ -172,7 +193,7 @@ func (t *Type) NumberUint64Batch(dst, numbers []uint64) error {
 	case formInt:
 		copy(dst[:len(numbers)], numbers)
 		return nil
-	case formPhone:
+	case formPhone, formIPv4:
 		return convert(dst, numbers, t.NumberUint64)
 	}
 	return t.errNotNumeric()

@@ -9,6 +9,7 @@ import (
 const (
 	eachByte = 0x0101010101010101
 	highBits = 0x80 * eachByte
+	caseBits = 0x20 * eachByte // set in lower-case letters, and in digits
 )
 
 // within sets the high bit of each byte of w that lies in [first, last]. It is
@@ -16,6 +17,9 @@ const (
 func within(w, first, last uint64) uint64 {
 	return ((w + (0x80-first)*eachByte) ^ (w + (0x7F-last)*eachByte)) & highBits
 }
+
+// notHex sets the high bit of some byte, unless all of w is hex digits.
+func notHex(w uint64) uint64 { return w | ^(within(w, '0', '9') | within(w|caseBits, 'a', 'f')) }
 
 func lowerWord(w uint64) uint64 { return w | within(w, 'A', 'Z')>>2 }
 
@@ -62,14 +66,13 @@ func lowerWords(dst, key []byte) (ascii bool) {
 
 // lowerHexWords is lowerWords for a key that must be hex digits.
 func lowerHexWords(dst, key []byte) (hex bool) {
-	const caseBits = 0x20 * eachByte // which digits have already
 	var bad uint64
 	for i := 0; i < len(key); i += 8 {
 		w := wordAt(key, i)
 		if left := len(key) - i; left < 8 {
 			w |= '0' * eachByte << (8 * left & 63)
 		}
-		bad |= w | ^(within(w, '0', '9') | within(w|caseBits, 'a', 'f'))
+		bad |= notHex(w)
 		binary.LittleEndian.PutUint64(dst[i:i+8], w|caseBits)
 	}
 	return bad&highBits == 0
