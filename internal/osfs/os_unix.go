@@ -14,8 +14,8 @@ import (
 // anonymous is private: shared anonymous memory gets no huge pages.
 const anonymous = mmap.COPY
 
-// otherNoSpace are the errors other than ENOSPC that say that there is no room.
-var otherNoSpace = []error{unix.EDQUOT}
+// noSpaceErrors are the system's ways of saying that there is no room.
+var noSpaceErrors = []error{unix.ENOSPC, unix.EDQUOT}
 
 func openFile(path string, flag int, mode fs.FileMode) (*os.File, error) {
 	return os.OpenFile(path, flag, mode)

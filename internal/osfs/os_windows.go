@@ -40,8 +40,8 @@ func DiskFaults() int64 {
 	return int64(counters.faults)
 }
 
-// otherNoSpace are the errors other than ENOSPC that say that there is no room.
-var otherNoSpace = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
+// noSpaceErrors are the system's ways of saying that there is no room.
+var noSpaceErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
 // openFile is os.OpenFile, but lets others rename and delete the file while it is open.
 func openFile(path string, flag int, _ fs.FileMode) (*os.File, error) {
@@ -74,15 +74,14 @@ func openNewDir(path string) (*os.File, error) { return os.Open(path) }
 // mapped file too. Until then, opening the file would give "access denied" where
 // readers expect it to be missing, so it moves aside.
 func discard(path, aside string) error {
-	file, err := openShared(path, windows.DELETE, windows.OPEN_EXISTING, windows.FILE_FLAG_DELETE_ON_CLOSE)
+	if os.Rename(path, aside) != nil {
+		return os.Remove(path)
+	}
+	file, err := openShared(aside, windows.DELETE, windows.OPEN_EXISTING, windows.FILE_FLAG_DELETE_ON_CLOSE)
 	if err != nil {
-		return os.Remove(path) // it may be a directory
+		return os.Remove(aside) // it may be a directory
 	}
-	defer file.Close()
-	if path == aside {
-		return nil
-	}
-	return os.Rename(path, aside)
+	return file.Close()
 }
 
 // accessOf sets no limits: a new file inherits the access list of its directory.

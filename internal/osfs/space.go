@@ -2,15 +2,20 @@ package osfs
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"syscall"
 )
 
 // MarkNoSpace makes an error match syscall.ENOSPC if it is another way of saying
 // that there is no room, such as a spent quota or a full disk on Windows.
+// It also knows them by their text, which is all that bbolt keeps of some errors.
 func MarkNoSpace(err error) error {
-	for _, other := range otherNoSpace {
-		if errors.Is(err, other) {
+	if err == nil || errors.Is(err, syscall.ENOSPC) {
+		return err
+	}
+	for _, other := range noSpaceErrors {
+		if errors.Is(err, other) || strings.HasSuffix(err.Error(), ": "+other.Error()) {
 			return noSpace{err}
 		}
 	}

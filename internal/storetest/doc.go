@@ -1,0 +1,2 @@
+// Package storetest holds tests of whole stores that use only the public API.
+package storetest
