@@ -6,6 +6,7 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/text/language"
 )
 
-// The normal form of an email key is a digest in lower-case hex, as for a hex
-// key. The length of the digest tells which hash function the type uses.
+// The normal form of an email key is the bytes of a digest. The digest's length
+// tells which hash function the type uses.
 
 const (
 	md5Digits    = 2 * md5.Size
@@ -30,10 +31,11 @@ var emailSpecs = map[int]string{md5Digits: "email:md5", sha1Digits: "email:sha1"
 func emailForm(key []byte, digits int) (normal []byte, reason string) {
 	address := trimBlanks(key)
 	if bytes.IndexByte(address, '@') < 0 {
-		normal, reason = hexForm(address, digits)
+		text, reason := hexForm(address, digits)
 		if reason != "" {
 			return nil, "neither an e-mail address nor a digest: " + reason
 		}
+		normal, _ = hex.AppendDecode(nil, text) // hexForm has checked the digits
 		return normal, ""
 	}
 	if reason := explainAddress(address); reason != "" {
@@ -43,7 +45,7 @@ func emailForm(key []byte, digits int) (normal []byte, reason string) {
 	if reason != "" {
 		return nil, reason
 	}
-	normal = make([]byte, digits)
+	normal = make([]byte, digits/2)
 	writeDigest(normal, lowered, digits)
 	return normal, ""
 }
@@ -111,14 +113,14 @@ func explainAddress(text []byte) (reason string) {
 
 // emailQuickly writes the normal form of a digest or an ASCII address to dst.
 func emailQuickly(dst, key []byte, digits int) (ok bool) {
-	if len(key) == digits && lowerHex(dst, key) {
+	if len(key) == digits && decodeHex(dst, key) {
 		return true
 	}
 	key = bytes.TrimSpace(key)
 	at, last := bytes.IndexByte(key, '@'), len(key)-1
 	if at < 0 {
 		key = trimHex(key)
-		return len(key) == digits && lowerHex(dst, key)
+		return len(key) == digits && decodeHex(dst, key)
 	}
 	if at == 0 || at == last || key[last] == '.' || !lower(dst, key) {
 		return false
@@ -139,29 +141,29 @@ func commonPlaces(text []byte) (places uint8) {
 	return places
 }
 
-// writeDigest writes the digest of address to dst in hex. The two may overlap.
+// writeDigest writes the digest of address to dst. The two may overlap.
 func writeDigest(dst, address []byte, digits int) {
 	switch digits {
 	case md5Digits:
-		sum := md5.Sum(address)
-		spellHex(dst, sum[:])
+		*(*[md5.Size]byte)(dst) = md5.Sum(address)
 	case sha1Digits:
-		sum := sha1.Sum(address)
-		spellHex(dst, sum[:])
+		*(*[sha1.Size]byte)(dst) = sha1.Sum(address)
 	default:
-		sum := sha256.Sum256(address)
-		spellHex(dst, sum[:])
+		*(*[sha256.Size]byte)(dst) = sha256.Sum256(address)
 	}
 }
 
-// spellHex is hex.Encode, four bytes at a time.
-func spellHex(dst, sum []byte) {
-	for ; len(sum) >= 4 && len(dst) >= 8; dst, sum = dst[8:], sum[4:] {
-		w := uint64(binary.LittleEndian.Uint32(sum))
-		w = (w | w<<16) & 0x0000FFFF0000FFFF
-		w = (w | w<<8) & 0x00FF00FF00FF00FF
-		w = (w>>4 | w<<8) & (0x0F * eachByte)
-		letters := (w + 6*eachByte) >> 4 & eachByte
-		binary.LittleEndian.PutUint64(dst, w+'0'*eachByte+letters*('a'-'9'-1))
+// decodeHex is hex.Decode, for text whose length is a multiple of eight.
+func decodeHex(dst, text []byte) (ok bool) {
+	for ; len(text) >= 8 && len(dst) >= 4; dst, text = dst[4:], text[8:] {
+		w := binary.LittleEndian.Uint64(text)
+		if notHex(w)&highBits != 0 {
+			return false
+		}
+		w = w&(0x0F*eachByte) + 9*(w>>6&eachByte) // only letters have bit 6
+		w = (w<<4 | w>>8) & 0x00FF00FF00FF00FF
+		w = (w | w>>8) & 0x0000FFFF0000FFFF
+		binary.LittleEndian.PutUint32(dst, uint32(w|w>>16))
 	}
+	return len(text) == 0
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"strings"
 	"testing"
@@ -23,7 +24,8 @@ func TestEmail(t *testing.T) {
 			"email:sha1":   fmt.Sprintf("%x", sha1.Sum([]byte(address))),
 			"email:sha256": fmt.Sprintf("%x", sha256.Sum256([]byte(address))),
 		} {
-			checkSpellings(t, mustNew(t, spec), digest, append(keys, address, digest, " "+strings.ToUpper(digest))...)
+			normal, _ := hex.DecodeString(digest)
+			checkSpellings(t, mustNew(t, spec), string(normal), append(keys, address, digest, " "+strings.ToUpper(digest))...)
 		}
 	}
 	for key, reason := range map[string]string{

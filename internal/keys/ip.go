@@ -41,7 +41,7 @@ func (t *Type) Range(key []byte) (first, last uint64, err error) {
 	if !t.HasRanges() {
 		return 0, 0, fmt.Errorf("%s keys have no ranges: %w", t.spec, errors.ErrUnsupported)
 	}
-	if n, ok := parseDotted(key); ok {
+	if n, ok := ipv4Quickly(key); ok {
 		return n, n, nil
 	}
 	first, last, reason := ipv4Range(key)
@@ -64,6 +64,9 @@ func ipv4Range(key []byte) (first, last uint64, reason string) {
 
 // ipv4Number returns the number of one IPv4 address in any spelling.
 func ipv4Number(key []byte) (n uint64, reason string) {
+	if n, ok := ipv4Quickly(key); ok {
+		return n, ""
+	}
 	first, last, reason := ipv4Range(key)
 	if first != last {
 		return 0, "a range, which can be added or removed but not looked up; give one address at a time"
@@ -168,10 +171,15 @@ func parseEnds(from, to string) (r addressRange, reason string) {
 	return addressRange{first: first, last: last}, ""
 }
 
-// parseAddressNumber reads an IPv4 address as databases store it.
+// addressNumber reads an IPv4 address as databases store it.
+func addressNumber(text []byte) (n uint64, ok bool) {
+	n, ok = parseDigits(text)
+	return n, ok && text[0] != '0' && minAddressNumber <= n && n <= math.MaxUint32
+}
+
 func parseAddressNumber(digits string) (address netip.Addr, reason string) {
-	n, ok := parseDigits([]byte(digits))
-	if !ok || digits[0] == '0' || n < minAddressNumber || n > math.MaxUint32 {
+	n, ok := addressNumber([]byte(digits))
+	if !ok {
 		return address, fmt.Sprintf("not an IP address: as a number, an IPv4 address is from %d to %d",
 			minAddressNumber, uint32(math.MaxUint32))
 	}
@@ -186,13 +194,15 @@ func cutPort(text string) (host string, found bool) {
 	}
 	host = text[:colon]
 	isIPv4 := strings.Contains(host, ".") && !strings.Contains(host, ":")
-	if !isIPv4 && !strings.HasSuffix(host, "]") {
-		return text, false
+	if (isIPv4 || strings.HasSuffix(host, "]")) && isPort([]byte(text[colon+1:])) {
+		return host, true
 	}
-	if _, err := strconv.ParseUint(text[colon+1:], 10, 16); err != nil {
-		return text, false
-	}
-	return host, true
+	return text, false
+}
+
+func isPort(text []byte) bool {
+	n, ok := parseDigits(text)
+	return ok && n <= math.MaxUint16
 }
 
 // parseAddress reads one address, and drops its brackets and its zone.

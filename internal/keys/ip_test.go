@@ -123,6 +123,9 @@ func checkAgainstNetip(t *testing.T, ipv4 *Type, key []byte) {
 	if first > last || last > math.MaxUint32 || (err == nil) != (reason == "" && first == last) || err == nil && n != first {
 		t.Fatalf("%q is the number %d, %v, and the range %d to %d %s", key, n, err, first, last, reason)
 	}
+	if from, to, err := ipv4.Range(key); (err == nil) != (reason == "") || from != first || to != last {
+		t.Fatalf("Range(%q) = %d, %d, %v; want %d, %d %s", key, from, to, err, first, last, reason)
+	}
 	network, err := netip.ParsePrefix(string(key))
 	if err == nil && network.Addr().Is4() &&
 		(ipv4Address(uint32(first)) != network.Masked().Addr() || last-first+1 != 1<<(32-network.Bits())) {

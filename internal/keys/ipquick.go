@@ -1,23 +1,62 @@
 package keys
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/bits"
 )
 
-// These parsers take the plain spellings of addresses without allocating. They
+// These parsers take the usual spellings of addresses without allocating. They
 // give up on all others, which net/netip then reads.
 
-// ipQuickly writes the normal form of a plain address to dst.
+// ipQuickly writes the normal form of an address to dst.
 func ipQuickly(dst, key []byte) (ok bool) {
 	const mappedPrefix = 0xFFFF << 32
-	if n, ok := parseDotted(key); ok {
-		binary.BigEndian.PutUint64(dst, 0)
-		binary.BigEndian.PutUint64(dst[8:], mappedPrefix|n)
-		return true
+	n, ok := parseDotted(key)
+	if !ok {
+		if parseGroups((*[ipBytes]byte)(dst), cutAround(bytes.TrimSpace(key), '[', ']')) {
+			return len(key) <= maxAddressBytes
+		}
+		n, ok = ipv4Quickly(key)
 	}
-	return parseGroups((*[ipBytes]byte)(dst), cutAround(key, '[', ']'))
+	binary.BigEndian.PutUint64(dst, 0)
+	binary.BigEndian.PutUint64(dst[8:], mappedPrefix|n)
+	return ok
+}
+
+// ipv4Quickly reads the spellings of an IPv4 address that fill whole files:
+// plain, padded, mapped, with a port or /32, or as a number.
+func ipv4Quickly(key []byte) (n uint64, ok bool) {
+	if len(key) > maxAddressBytes {
+		return 0, false
+	}
+	key = bytes.TrimSpace(key)
+	if n, ok := addressNumber(key); ok {
+		return n, true
+	}
+	if rest, isMapped := bytes.CutPrefix(key, []byte("::ffff:")); isMapped {
+		key = rest
+	} else if colon := bytes.IndexByte(key, ':'); colon >= 0 && isPort(key[colon+1:]) {
+		key = key[:colon]
+	} else {
+		key = bytes.TrimSuffix(key, []byte("/32"))
+	}
+	if len(key) == len("000.000.000.000") {
+		return parsePadded(key)
+	}
+	return parseDotted(key)
+}
+
+// parsePadded reads the 15 bytes of an IPv4 address whose parts have three digits.
+func parsePadded(text []byte) (n uint64, ok bool) {
+	ok = text[3] == '.' && text[7] == '.' && text[11] == '.'
+	for i := 0; i < len(text); i += 4 {
+		octet, size := leadingOctet(wordAt(text, i))
+		ok = ok && size == 3 && octet <= math.MaxUint8
+		n = n<<8 | uint64(octet)
+	}
+	return n, ok
 }
 
 // parseAllDotted returns how many keys in a row were plain IPv4 addresses.

@@ -23,7 +23,7 @@ import (
 // the type reports a newer version, not damage, and still opens the others.
 const (
 	firstRuleVersion = 1 // bytes, caseless, hex, int and phone
-	ruleVersion      = 2 // uuid, domain, ip, ipv4 and email
+	ruleVersion      = 2 // uuid, domain, ip, ipv4 and email; phone:AR without the mobile 9
 )
 
 const maxHexDigits = 1024
@@ -86,6 +86,9 @@ func Restore(spec string, rule []byte) (*Type, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.form == formPhone && rule[0] == firstRuleVersion {
+		t.version = firstRuleVersion
+	}
 	if !bytes.Equal(t.Rule(), rule) {
 		return nil, fmt.Errorf("key type %q: the stored rule is of another type", spec)
 	}
@@ -116,7 +119,11 @@ func newType(spec string, planOf func(region string) (*plan, error)) (*Type, err
 		if err != nil {
 			return nil, fmt.Errorf("key type %q: %w", spec, err)
 		}
-		return &Type{form: formPhone, version: firstRuleVersion, spec: "phone:" + region, home: home, local: home}, nil
+		t := &Type{form: formPhone, version: firstRuleVersion, spec: "phone:" + region, home: home, local: home}
+		if home.code == argentina {
+			t.version = ruleVersion
+		}
+		return t, nil
 	}
 	return nil, fmt.Errorf("unknown key type %q: choose bytes, caseless, hex:N, uuid, domain, ip, ipv4, "+
 		"email:md5, email:sha1, email:sha256, int or phone:REGION", spec)

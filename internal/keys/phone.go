@@ -66,6 +66,21 @@ func readArgentineMobile(d *dialled, i int) reading {
 	return reading{}
 }
 
+// dropsMobileNine reports whether a phone type takes the 9 off Argentine mobile
+// numbers. The ten digits after it name one phone, and people write them with or
+// without the 9 or the 15. Since they do not tell a mobile from a landline, the
+// 9 cannot be added. Filters of the first rule version hold numbers with the 9.
+func (t *Type) dropsMobileNine() bool { return t.version > firstRuleVersion }
+
+// withoutMobileNine returns the number that a phone type stores for E.164 digits.
+func (t *Type) withoutMobileNine(number uint64) uint64 {
+	const tenDigits = 1e10
+	if t.dropsMobileNine() && number/tenDigits == 10*argentina+9 {
+		return argentina*tenDigits + number%tenDigits
+	}
+	return number
+}
+
 // readTrunk improves on best by skipping one of trunks at position i.
 func (p *plan) readTrunk(d *dialled, i int, trunks []string, best reading) reading {
 	for _, trunk := range trunks {

@@ -39,9 +39,12 @@ func TestPhoneForms(t *testing.T) {
 		{"RU", 79123456789, []string{"8 (912) 345-67-89", "79123456789", "+7 912 345-67-89 доб. 1"}},
 		{"RU", 12025550143, []string{"8~10 1 202 555 0143"}},
 		{"HU", 36201234567, []string{"06 20 123 4567", "6201234567"}},
-		{"AR", 5491123456789, []string{"011 15-2345-6789", "+54 9 11 2345-6789", "+54 11 15 2345 6789"}},
+		{"AR", 541123456789, []string{
+			"011 15-2345-6789", "+54 9 11 2345-6789", "+54 11 15 2345 6789", "11 2345-6789", "+54 11 2345 6789", "5491123456789",
+		}},
+		{"US", 5491123456789, []string{"+54 9 11 2345-6789", "+54 11 15 2345 6789"}},
 		{"BR", 5511961234567, []string{"(11) 96123-4567", "0 21 11 96123-4567"}},
-		{"MX", 522221234567, []string{"+52 1 222 123 4567", "044 222 123 4567"}},
+		{"MX", 522221234567, []string{"+52 1 222 123 4567", "044 222 123 4567", "5212221234567", "01 222 123 4567"}},
 		{"EG", 201001234567, []string{"٠١٠٠١٢٣٤٥٦٧"}},
 		{"IN", 9118001234567, []string{"1800 123 4567"}},
 	} {
@@ -106,6 +109,27 @@ func TestOldFormsAreRefused(t *testing.T) {
 			}
 		}
 		checkRefused(t, phone, c.old, "old form")
+	}
+}
+
+func TestArgentineFiltersKeepTheirRule(t *testing.T) {
+	line := mustNew(t, "phone:AR").home.line
+	for rule, want := range map[string]uint64{"\x01" + line: 5491123456789, "\x02" + line: 541123456789} {
+		stored, err := Restore("phone:AR", []byte(rule))
+		if err != nil {
+			t.Fatal(err)
+		}
+		abroad, err := stored.InRegion("US")
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, phone := range []*Type{stored, abroad} {
+			key := []byte("+54 9 11 2345-6789")
+			if got, err := phone.Number(key); got != want || err != nil || string(phone.Rule()) != rule {
+				t.Errorf("version %d: got %d, %v", rule[0], got, err)
+			}
+			checkAllCallsAgree(t, phone, key)
+		}
 	}
 }
 
@@ -176,7 +200,7 @@ func TestMemoAgreesWithTheRules(t *testing.T) {
 			t.Errorf("%s: a rule of %d bytes", phone.Spec(), size)
 		}
 		eachSample(p, 1000, func(key []byte) {
-			want := unlessOldForm(byTheRules(p, key))
+			want := phone.withoutMobileNine(unlessOldForm(byTheRules(p, key)))
 			got, err := phone.Number(key)
 			if got != want || (err == nil) != (want != 0) {
 				t.Fatalf("%s %s = %d, %v; the rules give %d", phone.Spec(), key, got, err, want)
@@ -232,7 +256,7 @@ func FuzzPhone(f *testing.F) {
 		checkAllCallsAgree(t, phone, []byte(key))
 		n, err := phone.Number([]byte(key))
 		checkSkim(t, []byte(key))
-		if want := unlessOldForm(byTheRules(p, []byte(key))); n != want || err != nil && !errors.Is(err, ErrBadKey) {
+		if want := phone.withoutMobileNine(unlessOldForm(byTheRules(p, []byte(key)))); n != want || err != nil && !errors.Is(err, ErrBadKey) {
 			t.Fatalf("got %d, %v; the rules give %d", n, err, want)
 		}
 		if err != nil {

@@ -45,7 +45,7 @@ func (t *Type) normalize(dst, key []byte) (n int, ok bool) {
 	case formIP:
 		return ipBytes, ipQuickly(dst, key)
 	case formEmail:
-		return t.hexDigits, emailQuickly(dst, key, t.hexDigits)
+		return t.hexDigits / 2, emailQuickly(dst, key, t.hexDigits)
 	}
 	return 0, false
 }

@@ -48,9 +48,10 @@ func (t *Type) Number(key []byte) (n uint64, err error) {
 			w = skim(key)
 		}
 		if n, ok = t.local.memo.path(w).recall(); ok {
-			return n, nil
+			return t.withoutMobileNine(n), nil
 		}
 		n, reason = t.local.number(key)
+		n = t.withoutMobileNine(n)
 	case formIPv4:
 		if n, ok = parseDotted(key); ok {
 			return n, nil
@@ -99,6 +100,11 @@ func (t *Type) NumberBatch(dst []uint64, keys [][]byte) (err error) {
 			if dst[i], err = t.Number(keys[i]); err != nil {
 				return atIndex(i, err)
 			}
+		}
+	}
+	if t.form == formPhone && t.dropsMobileNine() {
+		for i, n := range dst[:len(keys)] {
+			dst[i] = t.withoutMobileNine(n)
 		}
 	}
 	return nil
@@ -162,7 +168,7 @@ func (t *Type) NumberUint64(n uint64) (uint64, error) {
 		}
 	case formPhone:
 		if number, ok := t.local.memo.path(written{digits: n, count: countDigits(n)}).recall(); ok {
-			return number, nil
+			return t.withoutMobileNine(number), nil
 		}
 	}
 	var buf decimalText
