@@ -50,9 +50,12 @@ type batchAdder interface {
 }
 
 func (g *Guard[V]) add(ctx context.Context, keys [][]byte) (err error) {
-	if filter, ok := g.filter.(batchAdder); ok {
+	switch filter := g.filter.(type) {
+	case refiller: // rows can be inserted while the filter waits for a Load
+		err = filter.AddDespiteLoss(ctx, keys)
+	case batchAdder:
 		err = filter.AddBatch(ctx, keys)
-	} else {
+	default:
 		for i := 0; i < len(keys) && err == nil; i++ {
 			err = g.filter.Add(ctx, keys[i])
 		}
@@ -97,11 +100,22 @@ func (o *openInserts) forget(insert *openInsert) {
 	delete(o.open, insert)
 }
 
-// beginRebuild returns the keys of all open inserts.
-func (o *openInserts) beginRebuild() (keys [][]byte) {
+// beginRebuild counts a rebuild, and returns the keys of all open inserts.
+func (o *openInserts) beginRebuild() [][]byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.rebuilds++
+	return o.keysLocked()
+}
+
+// keys returns the keys of all open inserts.
+func (o *openInserts) keys() [][]byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.keysLocked()
+}
+
+func (o *openInserts) keysLocked() (keys [][]byte) {
 	for insert := range o.open {
 		keys = append(keys, insert.keys...)
 	}

@@ -28,10 +28,33 @@ type loadRecorder interface {
 	recordLoaded() error
 }
 
+// refiller is a Filter that can lose adds, and then fails until it is refilled.
+// A Redis filter is one.
+type refiller interface {
+	AddDespiteLoss(ctx context.Context, keys [][]byte) error
+	Refill(ctx context.Context, fill func(add func(keys [][]byte) error) error) error
+}
+
 // Load adds the key of every row to the filter, and then calls MarkLoaded. It
-// takes nothing away, so other processes may insert meanwhile.
+// takes nothing away, so other processes may insert meanwhile. A Redis filter
+// that has lost adds answers again afterwards, in every process.
 func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
-	if err := scan.inBatches(ctx, func(keys [][]byte) error { return g.add(ctx, keys) }); err != nil {
+	fill := func(add func(keys [][]byte) error) error {
+		// The filter may have lost the key of a row that is committed after the scan.
+		if open := g.inserts.keys(); len(open) > 0 {
+			if err := add(open); err != nil {
+				return err
+			}
+		}
+		return scan.inBatches(ctx, add)
+	}
+	var err error
+	if filter, ok := g.filter.(refiller); ok {
+		err = filter.Refill(ctx, fill)
+	} else {
+		err = fill(func(keys [][]byte) error { return g.add(ctx, keys) })
+	}
+	if err != nil {
 		return err
 	}
 	return g.MarkLoaded()

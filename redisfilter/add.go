@@ -55,13 +55,20 @@ var errUnsure = fmt.Errorf("%w: a union overtook the call, so it is not known wh
 // add returns an outcome for each key. With a caller, resent commands do not change them.
 func (f *Filter) add(ctx context.Context, keys [][]byte, from *caller) ([]byte, error) {
 	all := make([]byte, len(keys))
-	contents := ""
+	var last *view // of the try before
 	return all, f.eachLot(ctx, keys, func(v *view, at int, values []uint64) error {
 		outcomes := all[at : at+len(values)]
-		if v.contents != contents {
+		switch {
+		case last == nil:
+		case v.contents != last.contents:
 			clear(outcomes) // what went into the old contents went with them
-			contents = v.contents
+		case v.history[0] != last.history[0]:
+			// The witness has started afresh, and must see what the last try added.
+			if _, err := v.used(ctx); err != nil {
+				return err
+			}
 		}
+		last = v
 		if from != nil && slices.Contains(outcomes, unsure) {
 			return errUnsure
 		}
@@ -115,7 +122,7 @@ func (v *view) insertGrown(ctx context.Context, values []uint64, outcomes []byte
 		}
 	}
 	pipe, found := v.client.Pipeline(), make([]bool, len(open))
-	answer := ask(ctx, pipe, v.layers[:len(v.layers)-1], open)
+	answer := v.ask(ctx, pipe, v.layers[:len(v.layers)-1], open)
 	together := !v.record.Fixed && v.credit.covers(len(open))
 	if together {
 		err = v.run(ctx, pipe, v.scriptCalls(values, outcomes, from), outcomes)

@@ -1,5 +1,5 @@
--- Adds values to one shard, in order, and returns an outcome (see script.go) for
--- each, or nothing if the shard is gone.
+-- Adds values to one shard, in order. It returns an outcome (see script.go) for
+-- each and then the trailer before and after, or nothing if the shard is gone.
 --
 -- KEYS: the shard; optionally a receipt, which keeps the reply for a resent call.
 -- ARGV: 1 the trailer's offset, 2 the limit, 3 the version of the settings,
@@ -17,16 +17,23 @@ end
 
 local trailer = call('getrange', shard, ARGV[1], '-1')
 if #trailer ~= 9 then return earlierReply() or '' end
-local before, fence = unpack('<I4I4', trailer)
+local before, fence, lastRun = unpack('<I4I4B', trailer)
 local used, limit, lines = before, tonumber(ARGV[2]), tonumber(ARGV[4])
 local fenced, byKeys = tonumber(ARGV[3]) < fence, ARGV[5] == '1'
+
+-- The replication ID changes with each restart and promotion (see trailer.go).
+-- For a user who may not run INFO, the run stays as it is.
+local info = redis.pcall('info', 'replication')
+local id = type(info) == 'string' and string.find(info, 'master_replid:', 1, true)
+local run = id and tonumber(string.sub(info, id + 14, id + 19), 16) % 255 + 1 or lastRun
+local restarted = lastRun ~= 0 and run ~= lastRun
 
 -- Lua's numbers cannot hold a word, so each is two halves, a and b. The words
 -- are spelt out to keep them in registers, and tested by arithmetic to save calls.
 local halves = '<IIIIIIIIIIIIIIII'
 local outcomes, line = {}, 0
 for value = 1, #bits / 8 / lines do
-  local refusal = used >= limit and 'F' or fenced and 'W'
+  local refusal = used >= limit and 'F' or fenced and 'W' or restarted and 'R'
   local new = 0
   for _ = 1, lines do
     local first, set, m = ARGV[8 + 2 * line], 0, 0
@@ -58,8 +65,10 @@ for value = 1, #bits / 8 / lines do
   outcomes[value] = new == 0 and 'P' or refusal or 'A'
 end
 
-local reply = table.concat(outcomes)
-if used == before then return earlierReply() or reply end
-call('setrange', shard, ARGV[1], pack('<I4', used))
+local reply = table.concat(outcomes) .. trailer
+if used == before then return earlierReply() or reply .. trailer end
+trailer = pack('<I4I4B', used, fence, run)
+reply = reply .. trailer
+call('setrange', shard, ARGV[1], trailer)
 if receipt then call('set', receipt, ARGV[6] .. ' ' .. reply, 'ex', '120') end
 return reply

@@ -23,6 +23,10 @@ type change struct {
 	draft     *view        // starts as a copy of old
 	segments  segments     // that may be garbage afterwards
 	published func() error // or nil
+
+	// forgetsLoss is whether earlier losses cease to count, since the contents
+	// are new or have been refilled.
+	forgetsLoss bool
 }
 
 // change takes the lease, has build work on a draft, and publishes that. Given
@@ -124,6 +128,9 @@ if stamp == ARGV[1] then return 1 end -- this call was resent
 if redis.call('get', KEYS[3]) ~= ARGV[1] or ARGV[2] ~= '' and stamp ~= ARGV[2] then return 0 end
 redis.call('hset', KEYS[1], 'stamp', ARGV[1], 'record', ARGV[3], 'version', ARGV[4], 'contents', ARGV[5], 'expires', ARGV[6], 'layout', ARGV[8])
 redis.call('hset', KEYS[2], 'live', ARGV[7])
+for i = 9, #ARGV, 2 do
+  if ARGV[i + 1] == '' then redis.call('hdel', KEYS[1], ARGV[i]) else redis.call('hset', KEYS[1], ARGV[i], ARGV[i + 1]) end
+end
 for i = 1, 2 do
   if ARGV[6] == '0' then redis.call('persist', KEYS[i]) else redis.call('pexpireat', KEYS[i], ARGV[6]) end
 end
@@ -136,6 +143,9 @@ func (c *change) publish(ctx context.Context) error {
 	encoded, err := v.record.Encode()
 	if err != nil {
 		return err
+	}
+	if c.old == nil || v.contents != c.old.contents {
+		c.forgetsLoss = true
 	}
 	var expected string
 	if c.old != nil {
@@ -152,14 +162,38 @@ func (c *change) publish(ctx context.Context) error {
 	if err := c.replicate(ctx, keys...); err != nil {
 		return err
 	}
-	v.version++
-	ok, err := publishScript.Run(ctx, c.client, c.headKeys(),
-		c.token, expected, encoded, v.version, v.contents, v.expires, v.record.ID, layoutVersion).Bool()
-	if err != nil || !ok {
-		return cmp.Or(err, errOvertaken)
+	endChanges, err := c.endChanges(ctx)
+	if err != nil {
+		return err
 	}
-	if v.stamp = c.token; c.published != nil {
+	v.version, v.history = v.version+1, c.nextHistory()
+	args := []any{c.token, expected, encoded, v.version, v.contents, v.expires, v.record.ID, layoutVersion, "history", v.history.String()}
+	if c.forgetsLoss {
+		args = append(args, lostField, "")
+	}
+	ok, err := publishScript.Run(ctx, c.client, c.headKeys(), append(args, endChanges...)...).Bool()
+	if err != nil {
+		return inDoubt(err)
+	}
+	if !ok {
+		return errOvertaken
+	}
+	v.stamp = c.token
+	c.witness.observe(v, v.history.latest())
+	if c.published != nil {
 		err = c.published()
 	}
 	return cmp.Or(err, c.replicate(ctx, c.settings))
+}
+
+// nextHistory returns the history of the draft. One that starts afresh does so
+// after every version that a handle is known to have seen.
+func (c *change) nextHistory() history {
+	switch {
+	case c.old == nil:
+		return history{}.extended(0)
+	case c.forgetsLoss:
+		return history{}.extended(max(c.old.history.latest(), c.old.markedAt))
+	}
+	return c.old.history.extended(c.old.history.latest())
 }

@@ -15,9 +15,14 @@ func Resolve(cfg filterstore.Config) (filterstore.Config, error) {
 	return configOf(settings), err
 }
 
-func settingsOf(cfg filterstore.Config) (record.Settings, error) {
+// bloomConfig makes Bloom the default kind, for numeric keys too.
+func bloomConfig(cfg filterstore.Config) record.Config[filterstore.Kind, filterstore.KeyType] {
 	cfg.Kind = cmp.Or(cfg.Kind, filterstore.Bloom)
-	settings, err := record.Config[filterstore.Kind, filterstore.KeyType](cfg).Settings()
+	return record.Config[filterstore.Kind, filterstore.KeyType](cfg)
+}
+
+func settingsOf(cfg filterstore.Config) (record.Settings, error) {
+	settings, err := bloomConfig(cfg).Settings()
 	return settings, cmp.Or(err, checkSupported(settings))
 }
 

@@ -7,8 +7,9 @@
 //
 // All methods may run at the same time, in any number of processes. What a
 // call has written when it returns is as durable as the server is set up to
-// make it; see [Options.Replicas]. A key that Redis has lost, a dead node and a
-// timeout are errors, never "absent".
+// make it; see [Options.Replicas]. An evicted string, a dead node and a timeout
+// are errors, never "absent". So are adds that a restart or a failover has lost,
+// once a handle that had seen them has been used; see [ErrDataLost].
 package redisfilter
 
 // Four rules keep clients with outdated settings right.

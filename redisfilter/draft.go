@@ -40,15 +40,23 @@ func (c *change) startOver(ctx context.Context, settings record.Settings) error 
 // addLayer puts a layer in the draft and in the inventory. Its shards are still to be made.
 func (c *change) addLayer(ctx context.Context, plan bloom.Layer) (*layer, error) {
 	r := record.Layer{Bloom: plan}
-	var fields []any
-	for range plan.Segments {
-		id := record.NewID()
-		r.Segments = append(r.Segments, record.Segment{File: id, Pages: plan.Pages})
-		c.segments[idText(id)], fields = plan.Pages, append(fields, idText(id), plan.Pages)
+	ids := make([]uint64, plan.Segments)
+	for i := range ids {
+		ids[i] = record.NewID()
+		r.Segments = append(r.Segments, record.Segment{File: ids[i], Pages: plan.Pages})
 	}
 	v := c.draft
 	v.record.Layers, v.layers = append(v.record.Layers, r), append(v.layers, c.newLayer(&v.record.Settings, r))
-	return v.newest(), c.client.HSet(ctx, c.inventory, fields...).Err()
+	return v.newest(), c.list(ctx, ids, plan.Pages)
+}
+
+// list puts new segments in the inventory, so that their shards are swept away unless they are published.
+func (c *change) list(ctx context.Context, ids []uint64, pages int) error {
+	var fields []any
+	for _, id := range ids {
+		c.segments[idText(id)], fields = pages, append(fields, idText(id), pages)
+	}
+	return c.client.HSet(ctx, c.inventory, fields...).Err()
 }
 
 // allocate makes empty shards. It writes only their last byte, so a command that arrives late does no harm.

@@ -277,7 +277,7 @@ func TestClientSideCacheIsBypassed(t *testing.T) {
 	for range 5 {
 		must(f.Has(ctx, nil))
 	}
-	if stats := s.servers[0].Admin.Info(ctx, "commandstats").Val(); !strings.Contains(stats, "cmdstat_getrange:calls=5,") {
+	if stats := s.servers[0].Admin.Info(ctx, "commandstats").Val(); !strings.Contains(stats, "cmdstat_getrange:calls=10,") { // a line and a trailer each
 		t.Fatalf("five lookups ran\n%s", stats)
 	}
 }

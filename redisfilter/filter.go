@@ -68,12 +68,16 @@ func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
 		if !errors.Is(tryErr, errStale) && !errors.Is(tryErr, ErrDataLost) {
 			return f.place.wrap(tryErr)
 		}
-		next, err := f.place.load(ctx)
+		next, err := f.reload(ctx, f.place)
 		switch {
 		case err != nil:
-		case next.record.ID != v.record.ID:
-			err = errRecreated
 		case next.stamp != v.stamp:
+		case errors.Is(tryErr, errWentBack), errors.Is(tryErr, errRolledBack):
+			if errors.Is(tryErr, errWentBack) {
+				v.witness.noteLoss(v)
+			}
+			v.shareLoss(ctx)
+			err = errRolledBack
 		case errors.Is(tryErr, ErrDataLost): // and not swept after a change
 			err = tryErr
 		default:
@@ -81,15 +85,26 @@ func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
 				err = errOvertaken
 			}
 		}
-		if err == nil && f.region != "" {
-			next.keyType, err = next.keyType.InRegion(f.region)
-		}
 		if err != nil {
 			return f.place.wrap(err)
 		}
 		v = next
 		f.view.Store(v)
 	}
+}
+
+// reload reads the filter's present settings through a place.
+func (f *Filter) reload(ctx context.Context, p *place) (*view, error) {
+	v, err := p.load(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case v.record.ID != f.view.Load().record.ID:
+		return nil, errRecreated
+	case f.region != "":
+		v.keyType, err = v.keyType.InRegion(f.region)
+	}
+	return v, err
 }
 
 // lotSize is the most keys in one pipeline, which must end within the client's timeouts.

@@ -21,6 +21,7 @@ func TestEverywhere(t *testing.T) {
 	t.Parallel()
 	scenarios := map[string]func(site){
 		"names": names, "order": order, "stale": staleHandles, "loss": loss, "race": addRace, "merge": mergeBesideAdds, "expiry": expiry,
+		"loads": loadsAreWhole,
 	}
 	run := func(t *testing.T, servers []*redistest.Server) {
 		for name, scenario := range scenarios {
@@ -305,7 +306,12 @@ func TestSettings(t *testing.T) {
 	ok(t, f.Add(ctx, []byte("(212) 555-0123")))
 	ok(t, must(f.InRegion("GB")).Add(ctx, []byte("020 7946 0018")))
 	wantError(t, errOf(s.CreateFilter(ctx, "f", cfg)), filterstore.ErrExists)
-	wantError(t, errOf(s.CreateFilterIfNotExists(ctx, "f", filterstore.Config{Capacity: 1000})), filterstore.ErrConfigMismatch)
+	wantError(t, errOf(s.CreateFilterIfNotExists(ctx, "f", filterstore.Config{Capacity: 1000, Keys: "bytes"})), filterstore.ErrConfigMismatch)
+	strict := must(s.CreateFilter(ctx, "strict", filterstore.Config{Keys: "caseless", FPRate: 1e-6}))
+	if got := must(s.CreateFilterIfNotExists(ctx, "strict", filterstore.Config{})).Config(); got != strict.Config() {
+		t.Fatalf("settings left at zero gave %+v", got)
+	}
+	wantError(t, errOf(s.CreateFilterIfNotExists(ctx, "strict", filterstore.Config{FPRate: 0.01})), filterstore.ErrConfigMismatch)
 	wantAll(t, must(s.CreateFilterIfNotExists(ctx, "f", cfg)), [][]byte{[]byte("+12125550123"), []byte("+44 20 7946 0018")})
 
 	batch := [][]byte{[]byte("2125550199"), []byte("nonsense")}
@@ -322,14 +328,6 @@ func TestSettings(t *testing.T) {
 		ok(t, s.client.HSet(ctx, must(s.CreateFilter(ctx, field, cfg)).place.settings, field, value).Err())
 		wantError(t, errOf(s.Filter(ctx, field)), filterstore.ErrCorrupt)
 		ok(t, s.DeleteFilter(ctx, field))
-	}
-}
-
-func TestReadingFromReplicasIsRefused(t *testing.T) {
-	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{alone(t).servers[0].Addr}, RouteRandomly: true})
-	defer client.Close()
-	if _, err := New(client, nil); err == nil {
-		t.Fatal("accepted")
 	}
 }
 

@@ -2,7 +2,6 @@ package redisfilter
 
 import (
 	"cmp"
-	"encoding/binary"
 	"iter"
 	"math"
 	"net/url"
@@ -18,14 +17,9 @@ import (
 // the settings key, and change the stamp there, so that this one stands back.
 const layoutVersion = 1
 
-// A shard is one Redis string: consecutive pages of a segment, then a trailer.
-const (
-	// shardPages keeps a string just within 4 MiB, a size class of Redis's allocator.
-	shardPages = 1023
-	// The trailer is the room used and the fence, as little-endian uint32s, and
-	// a last byte that gives an empty shard its length.
-	trailerSize = 9
-)
+// A shard is one Redis string: up to shardPages consecutive pages of a segment,
+// then a trailer. That keeps it just within 4 MiB, a size class of Redis's allocator.
+const shardPages = 1023
 
 const (
 	keyPrefix      = "filterstore:{"
@@ -42,7 +36,10 @@ type place struct {
 	inventory string // a hash of every segment that may have shards, and liveField
 	lease     string
 
-	credit credit // of the handle's adds
+	// Each handle has a place of its own, which it shares with those from InRegion.
+	credit      credit
+	witness     witness
+	ignoresMark bool // whether it works on a filter that is marked as having lost adds
 }
 
 // liveField holds the filter's ID. It tells lost settings from a free name.
@@ -60,7 +57,9 @@ func (s *Store) place(name string) *place {
 // headKeys are the KEYS of the scripts that change a filter's settings.
 func (p *place) headKeys() []string { return []string{p.settings, p.inventory, p.lease} }
 
-func idText(id uint64) string { return strconv.FormatUint(id, 36) }
+const idBase = 36
+
+func idText(id uint64) string { return strconv.FormatUint(id, idBase) }
 
 // shardKeys names the shards of a segment, each with a hash tag of its own.
 func (p *place) shardKeys(segment string, pages int) (keys []string) {
@@ -72,18 +71,12 @@ func (p *place) shardKeys(segment string, pages int) (keys []string) {
 
 type shard struct {
 	key   string
-	arg   any // key, boxed once for all commands
-	size  int // of its pages, in bytes
-	limit int // it takes new keys while it has used less room than this
+	name  string // the part of key that differs among a filter's shards
+	arg   any    // key, boxed once for all commands
+	size  int    // of its pages, in bytes
+	limit int    // it takes new keys while it has used less room than this
+	seen  *seenState
 }
-
-// appendTrailer ends a shard that has no fence. Room is counted in set bits,
-// which repeats cannot falsify, or in a fixed filter in accepted keys.
-func appendTrailer(pages []byte, used uint64) []byte {
-	return append(binary.LittleEndian.AppendUint32(pages, uint32(used)), 0, 0, 0, 0, 0)
-}
-
-func usedIn(trailer string) uint64 { return uint64(binary.LittleEndian.Uint32([]byte(trailer))) }
 
 type layer struct {
 	bloom.Layer
@@ -99,7 +92,10 @@ func (p *place) newLayer(settings *record.Settings, r record.Layer) layer {
 	}
 	for _, segment := range r.Segments {
 		for n, key := range p.shardKeys(idText(segment.File), l.Pages) {
-			l.shards = append(l.shards, shard{key: key, arg: key, size: int(l.shardShape(n).Bytes()), limit: limits[n]})
+			l.shards = append(l.shards, shard{
+				key: key, name: key[len(p.prefix)+1 : len(key)-1], arg: key,
+				size: int(l.shardShape(n).Bytes()), limit: limits[n], seen: new(seenState),
+			})
 		}
 	}
 	return l

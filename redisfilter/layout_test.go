@@ -48,6 +48,7 @@ func TestLayoutIsPinned(t *testing.T) {
 	var got []string
 	for _, name := range slices.Sorted(maps.Keys(shards)) {
 		data := must(admin.Get(ctx, head+name).Bytes())
+		data[len(data)-1] = 0 // the run is random, and the first release ignores it
 		got = append(got, fmt.Sprintf("%s %.8x %x", name, sha256.Sum256(data), data[len(data)-9:]))
 	}
 	if want := []string{
@@ -58,6 +59,7 @@ func TestLayoutIsPinned(t *testing.T) {
 	}
 	written := must(admin.HGetAll(ctx, head+"}:settings").Result())
 	settings["stamp"], settings["version"], settings["expires"] = written["stamp"], "4", "10000000000000"
+	settings["history"] = written["history"] // which it also ignores
 	if !maps.Equal(written, settings) || !maps.Equal(must(admin.HGetAll(ctx, head+"}:inventory").Result()), inventory) || len(s.keys()) != 6 {
 		t.Errorf("the settings are %q, among %q", written, s.keys())
 	}

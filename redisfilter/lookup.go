@@ -22,12 +22,7 @@ func only(answers []bool, err error) (bool, error) { return len(answers) == 1 &&
 func (f *Filter) HasBatch(ctx context.Context, dst []bool, keys [][]byte) ([]bool, error) {
 	dst = slices.Grow(dst[:0], len(keys))[:len(keys)]
 	err := f.eachLot(ctx, keys, func(v *view, at int, values []uint64) error {
-		pipe := v.client.Pipeline()
-		answer := ask(ctx, pipe, v.layers, values)
-		if err := v.exec(ctx, pipe); err != nil {
-			return err
-		}
-		return answer(dst[at : at+len(values)])
+		return v.lookUp(ctx, values, dst[at:at+len(values)])
 	})
 	if err != nil {
 		return dst[:0], err
@@ -35,12 +30,26 @@ func (f *Filter) HasBatch(ctx context.Context, dst []bool, keys [][]byte) ([]boo
 	return dst, nil
 }
 
+// lookUp sets found[i] to whether the filter has values[i], in one round trip.
+func (v *view) lookUp(ctx context.Context, values []uint64, found []bool) error {
+	pipe := v.client.Pipeline()
+	answer := v.ask(ctx, pipe, v.layers, values)
+	if err := v.exec(ctx, pipe); err != nil {
+		return err
+	}
+	return answer(found)
+}
+
 // ask queues reads of the layers. Once they have run, answer sets found[i] to
 // whether any has values[i]. A read that failed counts there as a lost shard.
-func ask(ctx context.Context, pipe redis.Pipeliner, layers []layer, values []uint64) (answer func(found []bool) error) {
+func (v *view) ask(ctx context.Context, pipe redis.Pipeliner, layers []layer, values []uint64) (answer func(found []bool) error) {
 	replies := make([][]*redis.StringCmd, len(layers))
+	var trailers []trailerRead
 	for i := range layers {
 		replies[i] = layers[i].ask(ctx, pipe, values)
+		for _, s := range layers[i].shardsWith(values) {
+			trailers = append(trailers, s.readTrailer(ctx, pipe))
+		}
 	}
 	return func(found []bool) error {
 		clear(found)
@@ -49,8 +58,24 @@ func ask(ctx context.Context, pipe redis.Pipeliner, layers []layer, values []uin
 				return err
 			}
 		}
-		return nil
+		_, err := v.checkTrailers(ctx, trailers)
+		return err
 	}
+}
+
+// shardsWith returns the shards that the values fall in, each once.
+func (l *layer) shardsWith(values []uint64) (shards []*shard) {
+	taken := make([]bool, len(l.shards))
+	for _, value := range values {
+		if n, _ := l.locate(value); !taken[n] {
+			taken[n] = true
+			shards = append(shards, &l.shards[n])
+		}
+		if len(shards) == len(l.shards) {
+			break
+		}
+	}
+	return shards
 }
 
 // commandCost is about how many bytes Redis sends in the time that one command takes.

@@ -43,7 +43,8 @@ func (f *Filter) Export(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err = from.export(ctx, w, used); errors.Is(err, ErrDataLost) {
+	err = from.export(ctx, w, used)
+	if errors.Is(err, ErrDataLost) {
 		if _, err := f.Stats(ctx); err != nil {
 			return err
 		}
@@ -84,27 +85,17 @@ func (v *view) export(ctx context.Context, w io.Writer, used [][]uint64) error {
 	return nil
 }
 
-func (s *Store) downloadSegment(ctx context.Context, shards []shard, segment []byte) error {
-	group, ctx := errgroup.WithContext(ctx)
+func (p *place) downloadSegment(ctx context.Context, shards []shard, segment []byte) error {
+	group, groupCtx := errgroup.WithContext(ctx)
 	for n, from := range shards {
 		group.Go(func() error {
-			pages, err := s.download(ctx, from)
-			copy(segment[n*shardPages*bloom.PageSize:], pages)
-			return err
+			return p.downloadShard(groupCtx, from, segment[n*shardPages*bloom.PageSize:][:from.size])
 		})
 	}
-	return group.Wait()
-}
-
-// download reads the pages of a shard.
-func (s *Store) download(ctx context.Context, from shard) ([]byte, error) {
-	pipe := s.client.Pipeline() // which a client-side cache never answers
-	reply := pipe.GetRange(ctx, from.key, 0, int64(from.size-1))
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, err
+	if err := group.Wait(); err != nil {
+		return err
 	}
-	if len(reply.Val()) != from.size {
-		return nil, errLost(from.key)
-	}
-	return reply.Bytes()
+	// Redis may have gone back since the export began.
+	_, err := p.checkShards(ctx, shards)
+	return err
 }

@@ -43,7 +43,7 @@ func (s *Store) Union(ctx context.Context, name string, from *filterstore.Filter
 			return c.oldErr
 		}
 		wanted, err := settingsOf(from.Config())
-		if err := cmp.Or(err, c.old.record.Same(wanted)); err != nil {
+		if err := cmp.Or(err, c.old.record.Same(wanted), c.checkNoLoss(c.old.marked)); err != nil {
 			return err
 		}
 		if err := c.old.fence(ctx, *c.old.newest()); err != nil {

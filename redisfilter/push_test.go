@@ -57,7 +57,8 @@ func TestAddsSetTheLocalBits(t *testing.T) {
 		added, pushed := s.create("added", cfg), must(s.store().Replace(ctx, "pushed", localFilter(t, cfg, keys, nil)))
 		ok(t, added.AddBatch(ctx, keys))
 		bits := func(f *Filter) string {
-			return must(f.place.client.Get(ctx, f.view.Load().newest().shards[0].key).Result())
+			const beforeTheRun = -2
+			return must(f.place.client.GetRange(ctx, f.view.Load().newest().shards[0].key, 0, beforeTheRun).Result())
 		}
 		if bits(added) != bits(pushed) {
 			t.Errorf("the shards differ at %g", rate)
@@ -161,6 +162,13 @@ func TestEveryStep(t *testing.T) {
 		"replace":       func(s *Store, local *filterstore.Filter) error { return errOf(s.Replace(ctx, "f", local)) },
 		"merge":         func(s *Store, local *filterstore.Filter) error { return errOf(s.Union(ctx, "f", local)) },
 		"merge on disk": func(s *Store, _ *filterstore.Filter) error { return errOf(s.Union(ctx, "f", larger)) },
+		"load": func(s *Store, _ *filterstore.Filter) error {
+			f, err := s.Filter(ctx, "f")
+			if err != nil {
+				return err
+			}
+			return load(f, append(numbered("more", 700), pushed...))
+		},
 		"grow": func(s *Store, _ *filterstore.Filter) error {
 			f, err := s.Filter(ctx, "f")
 			if err != nil {

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"slices"
+	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -23,10 +24,11 @@ type caller struct {
 
 // The outcomes of adding a value, as add.lua gives them.
 const (
-	present = 'P'
-	added   = 'A'
-	full    = 'F' // refused: the filter must grow
-	fenced  = 'W' // refused: wait for the next version of the settings
+	present   = 'P'
+	added     = 'A'
+	full      = 'F' // refused: the filter must grow
+	fenced    = 'W' // refused: wait for the next version of the settings
+	restarted = 'R' // refused: the shard's last run must be ended first
 	// unsure is added, without an answer from the older layers. The script never gives it.
 	unsure = 'U'
 )
@@ -48,6 +50,7 @@ type scriptCall struct {
 	indexes []int
 	keys    []string
 	args    []any
+	known   shardState // before the call was sent
 	reply   *redis.Cmd
 }
 
@@ -97,31 +100,69 @@ func (v *view) scriptCalls(values []uint64, outcomes []byte, from *caller) (call
 
 // run makes the calls, after those in pipe, and notes the outcomes of all that were answered, even if it fails.
 func (v *view) run(ctx context.Context, pipe redis.Pipeliner, calls []*scriptCall, outcomes []byte) (err error) {
-	for send := addScript.EvalSha; len(calls) > 0; send = addScript.Eval {
+	const mostRounds = 5 // a restart takes three: to load the script, to be refused, and to add
+	send := addScript.EvalSha
+	for round := 0; len(calls) > 0; round++ {
+		if round == mostRounds {
+			return cmp.Or(err, errors.New("the server keeps restarting"))
+		}
 		for _, c := range calls {
+			c.known = c.shard.seen.load()
 			c.reply = send(ctx, pipe, c.keys, c.args...)
 		}
 		if execErr := v.exec(ctx, pipe); !isNoScript(execErr) {
 			err = cmp.Or(err, execErr)
 		}
-		calls = slices.DeleteFunc(calls, func(c *scriptCall) bool {
-			reply, replyErr := c.reply.Text()
+		var (
+			again              []*scriptCall
+			sightings, refused []sighting
+		)
+		for _, c := range calls {
+			results, seen, replyErr := c.result()
 			switch {
 			case isNoScript(replyErr):
-				return false
+				again, send = append(again, c), addScript.Eval
 			case replyErr != nil:
 				err = cmp.Or(err, replyErr)
-			case len(reply) != len(c.indexes):
-				err = cmp.Or(err, errLost(c.shard.key))
+			case strings.IndexByte(results, restarted) >= 0:
+				again, sightings, refused = append(again, c), append(sightings, seen), append(refused, seen)
 			default:
+				sightings = append(sightings, seen)
 				for n, i := range c.indexes {
-					outcomes[i] = reply[n]
+					outcomes[i] = results[n]
 				}
 			}
-			return true
-		})
+		}
+		if checkErr := v.checkSightings(ctx, sightings); checkErr != nil {
+			return checkErr
+		}
+		if len(refused) > 0 {
+			if endErr := v.endRuns(ctx, refused); endErr != nil {
+				return endErr
+			}
+		}
+		calls = again
 	}
 	return err
+}
+
+// result takes the reply apart.
+func (c *scriptCall) result() (outcomes string, seen sighting, err error) {
+	reply, err := c.reply.Text()
+	if err != nil {
+		return "", seen, err
+	}
+	return c.parse(reply)
+}
+
+func (c *scriptCall) parse(reply string) (outcomes string, seen sighting, err error) {
+	if len(reply) != len(c.indexes)+2*trailerSize {
+		return "", seen, errLost(c.shard.key)
+	}
+	outcomes, trailers := reply[:len(c.indexes)], reply[len(c.indexes):]
+	found, foundErr := c.shard.stateIn(trailers[:trailerSize])
+	left, leftErr := c.shard.stateIn(trailers[trailerSize:])
+	return outcomes, sighting{shard: c.shard, known: c.known, found: found, left: left}, cmp.Or(foundErr, leftErr)
 }
 
 func isNoScript(err error) bool { return err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") }

@@ -3,8 +3,6 @@ package redisfilter
 import (
 	"context"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/rate"
 )
@@ -46,23 +44,23 @@ func (v *view) stats(used [][]uint64) filterstore.Stats {
 // used reads how much room each shard of each layer has used, and so finds any that is lost.
 func (v *view) used(ctx context.Context) ([][]uint64, error) {
 	pipe := v.client.Pipeline()
-	var replies []*redis.StringCmd
+	var reads []trailerRead
 	for s := range shardsOf(v.layers...) {
-		replies = append(replies, pipe.GetRange(ctx, s.key, int64(s.size), int64(s.size+trailerSize)))
+		reads = append(reads, s.readTrailer(ctx, pipe))
 	}
 	if err := v.exec(ctx, pipe); err != nil {
 		return nil, err
 	}
+	sightings, err := v.checkTrailers(ctx, reads)
+	if err != nil {
+		return nil, err
+	}
 	used := make([][]uint64, len(v.layers))
 	for i, l := range v.layers {
-		for n, s := range l.shards {
-			reply := replies[n].Val()
-			if len(reply) != trailerSize {
-				return nil, errLost(s.key)
-			}
-			used[i] = append(used[i], usedIn(reply))
+		for _, s := range sightings[:len(l.shards)] {
+			used[i] = append(used[i], s.found.used())
 		}
-		replies = replies[len(l.shards):]
+		sightings = sightings[len(l.shards):]
 	}
 	return used, nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -41,14 +42,21 @@ type Store struct {
 	opts      Options
 	leaseTime time.Duration // how long a dead client holds up the others
 	callers   sync.Pool
+
+	uploads, downloads pace
+	wasPrimary         atomic.Pointer[time.Time] // when the server last said so
 }
 
 // New returns the store behind client, which stays the caller's to close. It
 // sends nothing yet. opts may be nil.
 //
-// The client must read from primaries, because a replica that lags would give
-// false negatives. A cluster client that is set up otherwise is refused.
+// A replica that lags would give false negatives. So the client must be a
+// *redis.Client, with or without Sentinel, or a *redis.ClusterClient that reads
+// from primaries, and calls fail while its server is a replica.
 func New(client redis.UniversalClient, opts *Options) (*Store, error) {
+	if err := checkClient(client); err != nil {
+		return nil, err
+	}
 	s := &Store{client: client, leaseTime: 10 * time.Second}
 	if opts != nil {
 		s.opts = *opts
@@ -56,14 +64,6 @@ func New(client redis.UniversalClient, opts *Options) (*Store, error) {
 	s.opts.ReplicaTimeout = max(cmp.Or(s.opts.ReplicaTimeout, time.Second), time.Millisecond)
 	s.opts.LockTimeout = cmp.Or(s.opts.LockTimeout, time.Minute)
 	s.callers.New = func() any { return &caller{id: idText(record.NewID())} }
-	switch c := client.(type) {
-	case *redis.ClusterClient:
-		if o := c.Options(); o.ReadOnly || o.RouteByLatency || o.RouteRandomly {
-			return nil, errors.New("the client reads from replicas, which would miss recent keys: turn off ReadOnly, RouteByLatency and RouteRandomly")
-		}
-	case *redis.Ring:
-		return nil, errors.New("a Ring moves keys when a server is down: use one server or Redis Cluster")
-	}
 	return s, nil
 }
 
@@ -88,9 +88,9 @@ func (s *Store) CreateFilter(ctx context.Context, name string, cfg filterstore.C
 
 // CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of that
 // name if there is one, or filterstore.ErrConfigMismatch if its settings differ.
+// An FPRate or Keys left at zero matches whatever is stored.
 func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg filterstore.Config) (*Filter, error) {
-	wanted, err := settingsOf(cfg)
-	if err != nil {
+	if _, err := settingsOf(cfg); err != nil {
 		return nil, err
 	}
 	for {
@@ -101,7 +101,7 @@ func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg fi
 			}
 		}
 		if err == nil {
-			err = f.place.wrap(f.view.Load().record.Same(wanted))
+			err = f.place.wrap(bloomConfig(cfg).Matches(f.view.Load().record.Settings))
 		}
 		if err != nil {
 			return nil, err

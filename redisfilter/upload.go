@@ -100,8 +100,8 @@ func (c *change) uploadLayers(ctx context.Context, in *archive.Reader, base []la
 		group.Go(func() error {
 			defer func() { free <- pages }()
 			if base != nil {
-				below, err := c.download(ctx, base[i].shards[n])
-				if err != nil {
+				below := make([]byte, len(pages))
+				if err := c.downloadShard(ctx, base[i].shards[n], below); err != nil {
 					return err
 				}
 				bloom.Or(pages, below)
@@ -116,8 +116,7 @@ func (c *change) uploadLayers(ctx context.Context, in *archive.Reader, base []la
 			if base != nil && used >= uint64(l.shards[n].limit+8*l.Lines) { // fuller than adds can make it
 				return errNoFit
 			}
-			// NX, so that a command that arrives late cannot undo later adds.
-			return c.client.SetNX(ctx, l.shards[n].key, appendTrailer(pages, used), c.draft.lifetime()).Err()
+			return c.uploadShard(ctx, l.shards[n], appendTrailer(pages, used, 0), c.draft.lifetime())
 		})
 	}
 	group.Go(func() error {

@@ -23,6 +23,10 @@ type view struct {
 	version  uint64
 	contents string // random, and new when keys may have gone
 	expires  int64  // in Unix milliseconds; 0 is never
+	history  history
+	ends     ends
+	marked   bool  // as having lost adds
+	markedAt int64 // the value of lostField
 
 	keyType *keys.Type
 	layers  []layer
@@ -30,12 +34,13 @@ type view struct {
 
 // load reads a filter's settings.
 func (p *place) load(ctx context.Context) (*view, error) {
+	known := p.witness.latest.Load()
 	// Asking twice stands in for MULTI, which Redis refuses when it is out of memory.
 	pipe := p.client.Pipeline()
 	wasLive := pipe.HExists(ctx, p.inventory, liveField)
 	read := pipe.HGetAll(ctx, p.settings)
 	isLive := pipe.HExists(ctx, p.inventory, liveField)
-	if _, err := pipe.Exec(ctx); err != nil {
+	if err := p.execOnPrimary(ctx, pipe, 0); err != nil {
 		return nil, err
 	}
 	fields := read.Val()
@@ -43,16 +48,20 @@ func (p *place) load(ctx context.Context) (*view, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &view{place: p, record: r, stamp: fields["stamp"], contents: fields["contents"]}
-	var versionErr, expiresErr error
+	v := &view{place: p, record: r, stamp: fields["stamp"], contents: fields["contents"], ends: parseEnds(fields)}
+	var versionErr, expiresErr, historyErr error
 	v.version, versionErr = strconv.ParseUint(fields["version"], 10, 32)
 	v.expires, expiresErr = strconv.ParseInt(fields["expires"], 10, 64)
-	if versionErr != nil || expiresErr != nil || v.stamp == "" || len(r.Layers) == 0 || checkSupported(r.Settings) != nil {
+	v.history, historyErr = parseHistory(fields["history"])
+	_, v.marked = fields[lostField]
+	v.markedAt, _ = strconv.ParseInt(fields[lostField], 10, 64) // a mark counts whatever it holds
+	if cmp.Or(versionErr, expiresErr, historyErr) != nil || v.stamp == "" || len(r.Layers) == 0 || checkSupported(r.Settings) != nil {
 		return nil, damage.In("Redis key "+p.settings, "it does not describe a filter")
 	}
 	for _, l := range r.Layers {
 		v.layers = append(v.layers, p.newLayer(&r.Settings, l))
 	}
+	p.witness.observe(v, known)
 	return v, v.restoreKeyType()
 }
 
@@ -86,16 +95,27 @@ func (v *view) newest() *layer { return &v.layers[len(v.layers)-1] }
 
 // exec runs a pipeline, and gives errStale unless v was current at some moment
 // of the call. That is enough in any order among nodes: whatever was added
-// before the call began is then in v's layers.
+// before the call began is then in v's layers. If the filter is known to have
+// lost adds, it gives errRolledBack.
 func (v *view) exec(ctx context.Context, pipe redis.Pipeliner) error {
 	if v.stamp == "" {
 		_, err := pipe.Exec(ctx)
 		return err
 	}
-	stamp := pipe.HMGet(ctx, v.settings, "stamp")
-	_, err := pipe.Exec(ctx)
-	if err = cmp.Or(err, stamp.Err()); err == nil && (len(stamp.Val()) != 1 || stamp.Val()[0] != v.stamp) {
+	reply := pipe.HMGet(ctx, v.settings, "stamp", lostField)
+	if err := cmp.Or(v.execOnPrimary(ctx, pipe, roleInterval), reply.Err()); err != nil {
+		return err
+	}
+	fields := reply.Val()
+	if len(fields) != 2 || fields[0] != v.stamp {
 		return errStale
 	}
-	return err
+	if err := v.checkNoLoss(fields[1] != nil); err != nil {
+		return err
+	}
+	// The handle has seen a later version, so Redis may have gone back to this one.
+	if v.history.latest() < v.witness.latest.Load() {
+		return errStale
+	}
+	return nil
 }

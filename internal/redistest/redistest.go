@@ -26,6 +26,8 @@ type Server struct {
 	// Admin is a client for the test's own commands.
 	Admin *redis.Client
 
+	dir     string
+	command []string
 	busPort string
 	process *os.Process
 	exited  chan struct{}
@@ -56,26 +58,40 @@ func Start(t testing.TB, args ...string) *Server {
 func launch(t testing.TB, program, dir string, args []string) *Server {
 	t.Helper()
 	ports := freePorts(t)
-	log := filepath.Join(dir, "log")
-	cmd := exec.Command(program, append([]string{
-		"--bind", "127.0.0.1", "--port", ports[0], "--cluster-port", ports[1], "--dir", dir, "--logfile", log,
+	s := &Server{Addr: "127.0.0.1:" + ports[0], busPort: ports[1], dir: dir}
+	s.command = append([]string{
+		program, "--bind", "127.0.0.1", "--port", ports[0], "--cluster-port", ports[1], "--dir", dir, "--logfile", "log",
 		"--save", "", "--repl-diskless-sync-delay", "0",
-	}, args...)...)
+	}, args...)
+	if !s.run(t) {
+		return nil
+	}
+	s.Admin = redis.NewClient(&redis.Options{Addr: s.Addr})
+	t.Cleanup(func() { s.Admin.Close() })
+	return s
+}
+
+// run starts the server's process, and reports whether it came up.
+func (s *Server) run(t testing.TB) (ready bool) {
+	t.Helper()
+	log := filepath.Join(s.dir, "log")
+	_ = os.Remove(log) // there is none at the first start
+	cmd := exec.Command(s.command[0], s.command[1:]...)
 	dieWithParent(cmd)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	s := &Server{Addr: "127.0.0.1:" + ports[0], busPort: ports[1], process: cmd.Process, exited: make(chan struct{})}
+	exited := make(chan struct{})
+	s.process, s.exited = cmd.Process, exited
 	go func() {
 		_ = cmd.Wait() // it ends by being killed
-		close(s.exited)
+		close(exited)
 	}()
 	t.Cleanup(s.stop)
 	// Its own log, and not an answer on the port, shows that the port is this server's.
-	ready := false
 	Await(t, "the server to start", func() bool {
 		select {
-		case <-s.exited:
+		case <-exited:
 			return true
 		default:
 			text, _ := os.ReadFile(log)
@@ -83,12 +99,16 @@ func launch(t testing.TB, program, dir string, args []string) *Server {
 			return ready
 		}
 	})
-	if !ready {
-		return nil
+	return ready
+}
+
+// Restart kills the server and starts it again at the same address, from its last SAVE.
+func (s *Server) Restart(t testing.TB) {
+	t.Helper()
+	s.Kill(t)
+	if !s.run(t) {
+		t.Fatal("the server did not start again")
 	}
-	s.Admin = redis.NewClient(&redis.Options{Addr: s.Addr})
-	t.Cleanup(func() { s.Admin.Close() })
-	return s
 }
 
 func freePorts(t testing.TB) (ports [2]string) {
