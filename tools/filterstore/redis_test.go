@@ -106,3 +106,50 @@ func TestRedisTLS(t *testing.T) {
 	run(t, 0, "a\n", "create", "rediss://"+addr, "f", "-")
 	run(t, 0, "a\n", "check", "rediss://"+addr, "f")
 }
+
+func TestRedisAcceptLoss(t *testing.T) {
+	t.Parallel()
+	server, ctx := redistest.Start(t), t.Context()
+	url := "redis://" + server.Addr
+	run(t, 0, "old\n", "create", url, "f", "-", "--fp-rate", "1e-6")
+	if err := server.Admin.Save(ctx).Err(); err != nil {
+		t.Fatal(err)
+	}
+	run(t, 0, "recent\n", "add", url, "f")
+	check := start(t, "check", url, "f")
+	check.exchange("recent\n", "recent\n")
+	server.Restart(t)
+	_, _ = check.stdin.Write([]byte("recent\n"))
+	check.stdin.Close()
+	check.ends(2)
+	if !strings.Contains(check.stderr.String(), "accept-loss") {
+		t.Errorf("check said %q", &check.stderr)
+	}
+	run(t, 2, "old\n", "check", url, "f")
+	run(t, 0, "", "accept-loss", url, "f")
+	if found := run(t, 0, "old\nrecent\n", "check", url, "f"); found != "old\n" {
+		t.Errorf("found %q", found)
+	}
+}
+
+func TestRedisUserWithoutClusterSlots(t *testing.T) {
+	t.Parallel()
+	single, nodes := redistest.Start(t), redistest.StartCluster(t)
+	allow := func(rights ...string) {
+		for _, server := range append(nodes, single) {
+			if err := server.Admin.ACLSetUser(t.Context(), "app", rights...).Err(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	allow("on", ">secret", "~filterstore:*", "+@all", "-cluster")
+	run(t, 0, "", "create", "redis://app:secret@"+single.Addr, "f")
+	url := "redis://app:secret@" + nodes[0].Addr
+	p := start(t, "create", url, "f")
+	p.ends(2)
+	if !strings.Contains(p.stderr.String(), "+cluster|slots") {
+		t.Errorf("create said %q", &p.stderr)
+	}
+	allow("+cluster|slots")
+	run(t, 0, "", "create", url, "f")
+}

@@ -112,11 +112,8 @@ func formerly(s store, name string, replace bool) (former, error) {
 	case !replace:
 		return former{}, fmt.Errorf("filter %q already exists; use 'add' to add to it, or --replace to refill it", name)
 	}
-	stats, err := f.Stats()
-	if errors.Is(err, filterstore.ErrCorrupt) {
-		err = nil
-	}
-	return former{exists: true, config: f.Config(), count: stats.Count}, err
+	count, err := countBefore(f.Stats)
+	return former{exists: true, config: f.Config(), count: count}, err
 }
 
 // allow keeps a failed export from wiping out a good filter.

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) importCommand() *cobra.Command {
-	var replace bool
+	var replace, force bool
 	cmd := &cobra.Command{
 		Use:   "import STORE NAME [FILE]",
 		Short: "Make a filter from an export",
@@ -23,6 +23,9 @@ or to standard input.`,
 		Args:              takes(2, 3),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if force && !replace {
+				return errForceAlone
+			}
 			file := os.Stdin
 			if path := orStdin(args[2:])[0]; path != "-" {
 				if file, err = os.Open(path); err != nil {
@@ -30,14 +33,15 @@ or to standard input.`,
 				}
 				defer file.Close()
 			}
-			return a.withLocal(args[0], toCreate, func(s localStore) error { return a.importFilter(s, args[1], file, replace) })
+			return a.withLocal(args[0], toCreate, func(s localStore) error { return a.importFilter(s, args[1], file, replace, force) })
 		},
 	}
 	cmd.Flags().BoolVar(&replace, "replace", false, "if the filter exists, replace its contents atomically")
+	cmd.Flags().BoolVar(&force, "force", false, forceHelp)
 	return cmd
 }
 
-func (a *app) importFilter(s localStore, name string, file *os.File, replace bool) (err error) {
+func (a *app) importFilter(s localStore, name string, file *os.File, replace, force bool) (err error) {
 	var f *filterstore.Filter
 	if replace {
 		if f, err = s.toReplace(name); err != nil {
@@ -46,11 +50,16 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace boo
 	}
 	err = a.withProgress("importing", func(ctx context.Context) (err error) {
 		stream := bufio.NewReaderSize(interruptible{ctx, file}, 256<<10)
-		if f != nil {
-			return f.Replace(ctx, stream)
+		if f == nil {
+			f, err = s.Import(ctx, name, stream)
+			return err
 		}
-		f, err = s.Import(ctx, name, stream)
-		return err
+		if !force {
+			if ctx, err = refusingShrink(ctx, "the export", f); err != nil {
+				return err
+			}
+		}
+		return f.Replace(ctx, stream)
 	})
 	switch {
 	case a.ctx.Err() != nil && err != nil:

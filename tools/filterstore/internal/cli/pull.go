@@ -20,8 +20,8 @@ missing. If the store has a filter of that name, give --replace or --merge.`,
 		Args:              takes(3, 3),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if flags.replace && flags.merge {
-				return errReplaceOrMerge
+			if err := flags.check(); err != nil {
+				return err
 			}
 			return a.withRedis(args[2], func(s redisStore) error {
 				from, err := s.open(args[1])
@@ -51,7 +51,13 @@ func (a *app) pull(ctx context.Context, flags copyFlags, from *redisfilter.Filte
 	case old == nil:
 		_, err = from.Pull(ctx, to.Store, name)
 		return err
+	case flags.force:
+		return from.PullOver(ctx, old)
 	case flags.replace:
+		ctx, err := refusingShrink(ctx, "the filter in Redis", old)
+		if err != nil {
+			return err
+		}
 		return from.PullOver(ctx, old)
 	case !flags.merge:
 		return fmt.Errorf("filter %q already exists in %s; %w", name, to.dir, errReplaceOrMerge)

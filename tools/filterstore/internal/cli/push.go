@@ -10,11 +10,22 @@ import (
 )
 
 // copyFlags say what push and pull do to a filter that is there already.
-type copyFlags struct{ replace, merge bool }
+type copyFlags struct{ replace, merge, force bool }
 
 func (c *copyFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.replace, "replace", false, "drop the keys that the target has")
 	cmd.Flags().BoolVar(&c.merge, "merge", false, "keep the keys that the target has; the settings must be equal")
+	cmd.Flags().BoolVar(&c.force, "force", false, forceHelp)
+}
+
+func (c *copyFlags) check() error {
+	switch {
+	case c.replace && c.merge:
+		return errReplaceOrMerge
+	case c.force && !c.replace:
+		return errForceAlone
+	}
+	return nil
 }
 
 var errReplaceOrMerge = errors.New("give either --replace, to drop the keys that the target has, or --merge, to keep them")
@@ -30,11 +41,14 @@ the change in one step. The password is in the URL or in ` + redisPasswordVariab
 		Args:              takes(3, 3),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if flags.replace == flags.merge {
+			if !flags.replace && !flags.merge {
 				return errReplaceOrMerge
 			}
+			if err := flags.check(); err != nil {
+				return err
+			}
 			return a.withLocalFilter(args[0], args[1], toRead, func(f *filterstore.Filter) error {
-				return a.withRedis(args[2], func(s redisStore) error { return a.push(s, f, flags.merge) })
+				return a.withRedis(args[2], func(s redisStore) error { return a.push(s, f, flags) })
 			})
 		},
 	}
@@ -42,14 +56,19 @@ the change in one step. The password is in the URL or in ` + redisPasswordVariab
 	return cmd
 }
 
-func (a *app) push(to redisStore, f *filterstore.Filter, merge bool) error {
+func (a *app) push(to redisStore, f *filterstore.Filter, flags copyFlags) error {
+	if flags.replace && !flags.force {
+		if err := to.refuseShrink(f); err != nil {
+			return err
+		}
+	}
 	send := to.store.Replace
-	if merge {
+	if flags.merge {
 		send = to.store.Union
 	}
 	err := a.withProgress("pushing", func(ctx context.Context) error {
 		_, err := send(ctx, f.Name(), f)
-		if merge {
+		if flags.merge {
 			return adviseOnUnion(err)
 		}
 		return err
@@ -58,4 +77,17 @@ func (a *app) push(to redisStore, f *filterstore.Filter, merge bool) error {
 		a.summarize("pushed %s", describe(f.Name(), f.Config()))
 	}
 	return err
+}
+
+// refuseShrink judges a local filter that is to replace the one of its name, if there is one.
+func (s redisStore) refuseShrink(source *filterstore.Filter) error {
+	old, err := formerly(s, source.Name(), true)
+	if err != nil || !old.exists {
+		return err
+	}
+	stats, err := source.Stats()
+	if err != nil {
+		return err
+	}
+	return refuseShrink("the local filter", stats.Count, old.count)
 }

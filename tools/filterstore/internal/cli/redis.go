@@ -23,6 +23,10 @@ type redisFilter struct {
 	ctx context.Context
 }
 
+const dataLostAdvice = `Refill the filter with 'push --replace' or 'create --replace'.
+If Redis went back to an earlier state, 'accept-loss' goes on without the keys that it lost.
+If it evicted a key, set maxmemory-policy to noeviction.`
+
 // withRedis runs use on the store at a URL, and closes it.
 func (a *app) withRedis(location string, use func(redisStore) error) error {
 	client, err := connect(a.ctx, location)
@@ -35,7 +39,7 @@ func (a *app) withRedis(location string, use func(redisStore) error) error {
 		return err
 	}
 	if err = use(redisStore{client, a, store}); errors.Is(err, redisfilter.ErrDataLost) {
-		return advised(err, "Set maxmemory-policy to noeviction, then refill the filter with 'push --replace' or 'create --replace'.")
+		return advised(err, dataLostAdvice)
 	}
 	return err
 }

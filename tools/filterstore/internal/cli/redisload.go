@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"encoding/gob"
 	"errors"
-	"io"
 	"os"
-	"sync"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/redisfilter"
@@ -67,50 +63,12 @@ func (l pushedLoad) CommitContext(ctx context.Context) error {
 
 func (l pushedLoad) Close() error { return errors.Join(l.Loader.Close(), l.scratch.Close()) }
 
-// A spooledLoad keeps keys in a temporary file until the input has ended, so
-// that input which cannot be read leaves a Redis filter as it was.
-type spooledLoad struct {
-	filter *redisfilter.Filter
-	file   *os.File
-
-	mu      sync.Mutex
-	batches *gob.Encoder
-}
+// redisLoad adds keys to a Redis filter, which cannot remove any.
+type redisLoad struct{ *redisfilter.Loader }
 
 func (f redisFilter) newLoad() (load, error) {
-	file, err := os.CreateTemp("", "filterstore-")
-	if err != nil {
-		return nil, err
-	}
-	return &spooledLoad{filter: f.Filter, file: file, batches: gob.NewEncoder(file)}, nil
+	loader, err := f.NewLoader()
+	return redisLoad{loader}, err
 }
 
-func (l *spooledLoad) AddBatch(keys [][]byte) error {
-	if _, err := l.filter.Normalize(nil, keys); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.batches.Encode(keys)
-}
-
-func (l *spooledLoad) RemoveBatch([][]byte) error { return errors.ErrUnsupported }
-
-func (l *spooledLoad) CommitContext(ctx context.Context) error {
-	if _, err := l.file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	for batches := gob.NewDecoder(bufio.NewReader(l.file)); ; {
-		var keys [][]byte
-		if err := batches.Decode(&keys); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if err := l.filter.AddBatch(ctx, keys); err != nil {
-			return err
-		}
-	}
-}
-
-func (l *spooledLoad) Close() error { return errors.Join(l.file.Close(), os.Remove(l.file.Name())) }
+func (redisLoad) RemoveBatch([][]byte) error { return errors.ErrUnsupported }

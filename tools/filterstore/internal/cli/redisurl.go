@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -53,14 +54,39 @@ func connect(ctx context.Context, location string) (redis.UniversalClient, error
 		}
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", opts.Addr, err)
 	}
-	if inCluster := node.Do(ctx, "cluster", "slots").Err() == nil; !inCluster {
-		return node, nil
-	}
+	inCluster, err := isClusterNode(ctx, node)
 	node.Close()
+	if err != nil {
+		return nil, fmt.Errorf("cannot use Redis at %s: %w", opts.Addr, err)
+	}
+	if !inCluster {
+		opts.ReadTimeout = cmp.Or(opts.ReadTimeout, batchTimeout)
+		return redis.NewClient(opts), nil
+	}
 	cluster, err := redis.ParseClusterURL(location)
 	if err != nil {
 		return nil, errors.New("the URL has an option that does not apply to a Redis cluster")
 	}
 	cluster.Password = opts.Password
+	cluster.ReadTimeout = cmp.Or(cluster.ReadTimeout, batchTimeout)
 	return redis.NewClusterClient(cluster), nil
+}
+
+// batchTimeout replaces go-redis's timeouts once a server has answered, unless the
+// URL sets them. The reply to a batch of lookups can take megabytes, on a slow link too.
+const batchTimeout = time.Minute
+
+// isClusterNode reports whether a server is part of a cluster, and fails if the user cannot find the other nodes.
+func isClusterNode(ctx context.Context, node *redis.Client) (bool, error) {
+	slotsErr := node.Do(ctx, "cluster", "slots").Err()
+	if slotsErr == nil {
+		return true, nil
+	}
+	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
+	_ = node.Process(ctx, hello) // a server that refuses HELLO is taken to be a single one
+	if hello.Val()["mode"] != "cluster" {
+		return false, nil
+	}
+	return true, fmt.Errorf("it is part of a cluster, and CLUSTER SLOTS, which finds the other nodes, failed: %w\n"+
+		"Give the user the right +cluster|slots on every node", slotsErr)
 }

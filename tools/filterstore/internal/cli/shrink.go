@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+
+	"github.com/filterstore/filterstore"
 )
 
 // forceHelp describes --force for every subcommand that has --replace.
@@ -21,4 +24,21 @@ func refuseShrink(source string, newCount, oldCount uint64) error {
 			source, counted(newCount, "key"), commas(oldCount))
 	}
 	return nil
+}
+
+// countBefore returns the keys in a filter that is to be replaced. One that is
+// damaged counts as empty, since replacing it is the cure.
+func countBefore(stats func() (filterstore.Stats, error)) (uint64, error) {
+	s, err := stats()
+	if errors.Is(err, filterstore.ErrCorrupt) {
+		return 0, nil
+	}
+	return s.Count, err
+}
+
+// refusingShrink returns a context under which replacing a local filter is subject to refuseShrink.
+func refusingShrink(ctx context.Context, source string, old *filterstore.Filter) (context.Context, error) {
+	oldCount, err := countBefore(old.Stats)
+	approve := func(o filterstore.Outcome) error { return refuseShrink(source, o.Count, oldCount) }
+	return filterstore.WithApproval(ctx, approve), err
 }
