@@ -48,7 +48,7 @@ func (f *filter) tryChange(value uint64, by int32) (done bool) {
 			osfs.IsFault(recover()) // it comes up again in change
 		}
 	}()
-	if f.counted || f.eager > 0 || !f.hasCredit(1) || f.epochSpan > 0 && f.epochEnded() {
+	if f.counted || f.eager > 0 || !f.hasCredit(1) || f.window != nil && f.epochEnded() {
 		return false
 	}
 	p := f.active
@@ -193,7 +193,7 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, 
 	var (
 		v, p, before = f.view.Load(), f.active, len(changed)
 		// What the filter holds proves nothing if it will expire, or be replaced.
-		renew   = f.epochSpan > 0 || f.rebuild != nil && f.kind != Counting
+		renew   = f.window != nil || f.rebuild != nil && f.kind != Counting
 		write   = values[:0]
 		renewed int64
 		full    error
@@ -219,7 +219,7 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts []uint32, 
 			return changed[:before], err
 		}
 	}
-	if renewed > 0 && f.epochSpan == 0 {
+	if renewed > 0 && f.window == nil {
 		p.net, p.renews = p.net-renewed*int64(by), true
 	}
 	return changed, full

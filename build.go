@@ -14,6 +14,7 @@ import (
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/spill"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // build writes new segments for a filter, and then commits them all or none.
@@ -24,6 +25,7 @@ type build struct {
 	folder   *folder.Folder
 	settings record.Settings
 	progress *progress
+	isMerge  bool
 	outcome  Outcome // the removals so far
 	syncs    errgroup.Group
 
@@ -86,15 +88,19 @@ func (b *build) applyPending(layers []*layer, p *pending) ([]*layer, error) {
 	case b.filter.kind.hasRuns():
 		return b.applyIndex(layers, p.index, p.values())
 	}
+	epoch := p.epoch
+	if present := b.filter.epoch(); window.IsAhead(epoch, present) {
+		epoch = present
+	}
 	var merged []*layer
 	err := p.journal.All().Read(func(words []uint64) (err error) {
 		if b.filter.partsFor(b.settings, layers) == 1 { // so there is nothing to partition
 			c := b.filter.bloomChangesOf(spill.Of(words, damage.Faulted(p.journal.Path())))
 			defer c.close()
-			merged, err = b.pruned(c.apply(b, layers, p.epoch))
+			merged, err = b.pruned(c.apply(b, layers, epoch))
 			return err
 		}
-		merged, err = b.applyChanges(layers, p.epoch, len(words), func(c changes) error { return c.collect(b.ctx, words, add) })
+		merged, err = b.applyChanges(layers, epoch, len(words), func(c changes) error { return c.collect(b.ctx, words, add) })
 		return err
 	})
 	return merged, err
@@ -185,7 +191,7 @@ func (b *build) commit(layers []*layer, merged []*pending, change func(*record.F
 		return err
 	}
 	err := f.amend(func(r *record.Filter) {
-		r.Layers, r.Epoch = recordsOf(layers), f.epoch()
+		r.Layers, r.State = recordsOf(layers), f.window.Record()
 		r.Journals = slices.DeleteFunc(r.Journals, func(j record.Journal) bool {
 			return slices.ContainsFunc(merged, func(p *pending) bool { return p.file == j.File })
 		})

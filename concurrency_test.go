@@ -293,3 +293,11 @@ func (b *syncBuffer) String() string {
 	defer b.mu.Unlock()
 	return b.text.String()
 }
+
+func TestUnionKeepsABackgroundFailure(t *testing.T) {
+	s := newStore(t)
+	f := create(t, s, "f", Config{})
+	f.failed("merge", syscall.EIO)
+	must(t, f.Union(t.Context(), create(t, s, "g", Config{})))
+	wantError(t, f.Sync(), syscall.EIO)
+}

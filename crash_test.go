@@ -24,7 +24,7 @@ import (
 	"github.com/filterstore/filterstore/internal/crashsim"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // effort is how much a test does: what a variable says, else the usual amount, or a fifth with -short.
@@ -81,7 +81,7 @@ func modelOf(cfg Config) *crashsim.Filter {
 
 // fullLife is how many half TTLs a key is found for. In a filter with a TTL, the
 // model's count of a key is how many it has left, so a lost renewal shows at once.
-const fullLife = record.LiveEpochs
+const fullLife = window.LiveEpochs
 
 func modelChange(f *crashsim.Filter, keys []int, by int16) {
 	if !f.Expiring {
@@ -121,9 +121,9 @@ func prolong(k *crashsim.Key, life int16) {
 // Nothing else may be using the store.
 func seeLives(f *Filter, seen *crashsim.Filter) error {
 	clock := f.store.options.Clock
-	defer func() { f.store.options.Clock = clock }()
+	defer func() { *f.store.clock = *window.NewClock(clock) }()
 	for halves := time.Duration(1); halves <= fullLife; halves++ {
-		f.store.options.Clock = func() time.Time { return clock().Add(halves * modelTTL / 2) }
+		*f.store.clock = *window.NewClock(func() time.Time { return clock().Add(halves * modelTTL / 2) })
 		found, err := f.HasBatch(nil, modelKeys)
 		if err != nil {
 			return err

@@ -72,7 +72,7 @@ func (b *build) create(layers []*layer, bound uint64, overDamaged bool) (*Filter
 		return nil, err
 	}
 	r := f.record.Load().Clone()
-	r.Layers, r.Epoch = recordsOf(layers), f.epoch()
+	r.Layers, r.State = recordsOf(layers), f.window.Record()
 	setAccepted(r, keys)
 	return b.install(r, overDamaged)
 }

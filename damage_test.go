@@ -467,3 +467,28 @@ func TestDamageWhileMapped(t *testing.T) {
 		}
 	}
 }
+
+func TestLookupsMeetDamageToVerifiedPages(t *testing.T) {
+	for how, notice := range map[string]func(*Store, *Filter){
+		"Verify": func(s *Store, _ *Filter) { wantError(t, s.Verify(t.Context()), ErrCorrupt) },
+		"Export": func(_ *Store, f *Filter) { wantError(t, f.Export(t.Context(), io.Discard), ErrCorrupt) },
+		"time":   func(s *Store, _ *Filter) { s.trust.tick(s.mappedSegments()) },
+	} {
+		for _, kind := range allKinds {
+			s, err := Open(t.TempDir(), &Options{manual: true})
+			must(t, err)
+			f, keys := create(t, s, "f", Config{Kind: kind}), keyRange(0, 30_000)
+			load(t, f, keys)
+			wantAll(t, f, keys)
+			file, err := os.OpenFile(s.folder.Paths(f.record.Load())[0], os.O_WRONLY, 0)
+			must(t, err)
+			_, err = file.WriteAt(make([]byte, pageSize), 0)
+			must(t, errors.Join(err, file.Close()))
+			notice(s, f)
+			if _, err = f.HasBatch(nil, keys); !errors.Is(err, ErrCorrupt) {
+				t.Errorf("%s, after %s: %v", kind, how, err)
+			}
+			must(t, s.Close())
+		}
+	}
+}

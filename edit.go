@@ -20,16 +20,28 @@ func (b *build) edit(l *layer, adds, removes sorted.Source, unmatched func(sorte
 	for _, s := range l.segments {
 		oldPages = max(oldPages, s.Pages)
 	}
-	// An edit may take minutes, so it does not occupy one of the builders that other filters wait for.
-	memory, err := b.filter.store.budget.Alloc(int64(most+oldPages) * pageSize)
+	out := &segmentCutter{build: b}
+	err := b.withPages((most+oldPages)*pageSize, func(memory []byte) error {
+		out.pages = memory[: 0 : most*pageSize]
+		editor := &sorted.Editor{Multiset: b.filter.kind == Counting, Emit: out.add, Unmatched: unmatched}
+		return out.rewrite(editor, l.segments, sorted.NewStream(adds), sorted.NewStream(removes), memory[most*pageSize:])
+	})
+	return newLayer(l.layout, out.segments), err
+}
+
+// withPages lends memory for a whole edit. A merge queues for a builder's; a
+// load may take minutes, and must not keep other filters' merges waiting.
+func (b *build) withPages(size int, use func(memory []byte) error) error {
+	budget := b.filter.store.budget
+	if b.isMerge {
+		return budget.Building(b.ctx, size, use)
+	}
+	memory, err := budget.Alloc(int64(size))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer memory.Release()
-	out := &segmentCutter{build: b, pages: memory.Data[: 0 : most*pageSize]}
-	editor := &sorted.Editor{Multiset: b.filter.kind == Counting, Emit: out.add, Unmatched: unmatched}
-	err = out.rewrite(editor, l.segments, sorted.NewStream(adds), sorted.NewStream(removes), memory.Data[most*pageSize:])
-	return newLayer(l.layout, out.segments), err
+	return use(memory.Data)
 }
 
 // segmentCutter cuts a stream of sorted pages into segments.

@@ -9,6 +9,7 @@ import (
 	"github.com/filterstore/filterstore/internal/archive"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // Export writes the filter as it is now, with its settings and cursor, as one
@@ -52,6 +53,7 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (f *Filter
 			return err
 		}
 		in.Filter.ID, in.Filter.Name = record.NewID(), name
+		in.Filter.State = window.New(s.clock, in.Filter.TTL, window.State{}).Record() // the exporter's clock may differ
 		draft, err := s.newFilter(in.Filter)
 		if err != nil {
 			return err

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
 	"github.com/filterstore/filterstore/internal/release"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // Filter is a named set of keys in a [Store]. It needs no closing. It follows
@@ -28,11 +28,11 @@ type Filter struct {
 type filter struct {
 	// What lookups read. It changes rarely, so it stays in every core's cache.
 	view       atomic.Pointer[view]
-	lag        atomic.Uint32 // odd while a journal has changes that its table lacks
-	watched    atomic.Bool   // this process looks keys up, so tables are kept up to date
-	generation atomic.Uint64 // in a read-only store: of the catalog that the view is from
-	head       *head.File    // in a read-only store
-	epochSpan  time.Duration // half the TTL
+	lag        atomic.Uint32  // odd while a journal has changes that its table lacks
+	watched    atomic.Bool    // this process looks keys up, so tables are kept up to date
+	generation atomic.Uint64  // in a read-only store: of the catalog that the view is from
+	head       *head.File     // in a read-only store
+	window     *window.Window // nil without a TTL
 	record     atomic.Pointer[record.Filter]
 	store      *Store
 	id         uint64
@@ -64,7 +64,7 @@ func (s *Store) newFilter(r *record.Filter) (*filter, error) {
 	case err != nil:
 		return nil, record.ErrorOf(r.Name, damage.In(s.catalog.path, "%v", err))
 	}
-	f := &filter{store: s, id: r.ID, kind: Kind(r.Kind), epochSpan: (r.TTL + 1) / 2, rewriting: make(chan struct{}, 1)}
+	f := &filter{store: s, id: r.ID, kind: Kind(r.Kind), window: window.New(s.clock, r.TTL, r.State), rewriting: make(chan struct{}, 1)}
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
 	f.handle = &Filter{f, newValuer(keyType, f.kind)}
 	f.record.Store(r)

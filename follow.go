@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
@@ -68,13 +69,37 @@ func (f *filter) outdated() bool {
 	return moved
 }
 
-// dropIfReplaced ends a read-only store whose directory or head was removed or
-// replaced. It would never learn of another change, and miss every later key.
+// checkReplaced returns an error if the store's directory now holds another store, or none.
+func (s *Store) checkReplaced() error {
+	if !s.options.ReadOnly {
+		s.catalog.mu.RLock()
+		defer s.catalog.mu.RUnlock()
+		now, writer, err := s.catalog.head.ReadAll() // a head that is only damaged is written anew at the next commit
+		if s.lock.Moved() || err == nil && (now != s.catalog.written || writer == head.Closed) && s.failed() == nil {
+			return s.catalog.head.ErrReplaced()
+		}
+		return nil
+	}
+	reopen, err := s.catalog.head.CheckWatched()
+	if reopen {
+		for _, f := range s.openFilters() {
+			f.mu.Lock()
+			f.generation.Store(0)
+			f.pendings = nil
+			f.mu.Unlock()
+		}
+	}
+	return err
+}
+
+// dropIfReplaced ends a store whose directory or head was removed or replaced. A
+// reader would miss every later key, and a writer's keys would go nowhere.
 func (s *Store) dropIfReplaced() {
-	err := s.catalog.head.CheckWatched()
+	err := s.checkReplaced()
 	if err == nil {
 		return
 	}
+	s.stopped.CompareAndSwap(nil, &err)
 	s.admin.Lock()
 	defer s.admin.Unlock()
 	s.failure.Store(&err)
@@ -173,6 +198,9 @@ func (f *filter) adopt(r *record.Filter) error {
 
 func (f *filter) openJournal(j record.Journal) (*pending, error) {
 	d := f.store.folder
+	if d.ReadOnly {
+		osfs.CopyUp(d.JournalPath(f.id, j.File))
+	}
 	file, err := d.OpenJournal(f.id, j.File, !d.ReadOnly)
 	if err != nil {
 		return nil, err

@@ -14,8 +14,6 @@ import (
 
 const (
 	syncInterval = time.Second
-	// A verified page is trusted this long; the kernel may since have read it again.
-	trustTicks = 600
 	// A reader looks this often for files that only its idle handles keep on the disk.
 	sweepTicks = 10
 )
@@ -55,11 +53,22 @@ func (s *Store) inBackground(merge func()) bool {
 	}
 	go func() {
 		defer s.jobs.Done()
-		s.merges <- struct{}{}
-		defer func() { <-s.merges }()
 		merge()
 	}()
 	return true
+}
+
+// takeMergeSlot keeps thousands of filters from merging at once. Long merges
+// may hold every slot, so each waiter goes on without one after a short time.
+func (s *Store) takeMergeSlot() (release func()) {
+	s.mergeQueue.Lock()
+	defer s.mergeQueue.Unlock()
+	select {
+	case s.merges <- struct{}{}:
+		return func() { <-s.merges }
+	case <-time.After(100 * time.Millisecond):
+		return func() {}
+	}
 }
 
 func (s *Store) enrol(l *Loader) error {
@@ -108,18 +117,28 @@ func (s *Store) keepTime() {
 			return
 		case <-ticker.C:
 		}
+		s.clock.Tick()
+		s.dropIfReplaced()
 		if s.writable() == nil {
 			_ = s.eachFilter(func(f *filter) error { f.tick(); return nil })
 		}
-		if s.options.ReadOnly {
-			if s.dropIfReplaced(); ticks%sweepTicks == 0 {
-				s.dropDeleted()
-			}
+		if s.options.ReadOnly && ticks%sweepTicks == 0 {
+			s.dropDeleted()
 		}
-		if ticks%trustTicks == 0 {
-			for _, f := range s.openFilters() {
-				f.forgetPages()
+		s.trust.tick(s.mappedSegments())
+	}
+}
+
+// mappedSegments returns the segments that lookups have read.
+func (s *Store) mappedSegments() (segments []*segment) {
+	for _, f := range s.openFilters() {
+		if v := f.view.Load(); v != nil {
+			for _, segment := range segmentsOf(v.layers) {
+				if segment.isMapped() {
+					segments = append(segments, segment)
+				}
 			}
 		}
 	}
+	return segments
 }

@@ -56,7 +56,7 @@ func (f *filter) startJournal() error {
 	if err = d.FS.SyncDir(d.Dir); err == nil {
 		err = f.amend(func(next *record.Filter) {
 			f.noteLengths(next)
-			next.Journals, next.Epoch = append(next.Journals, r), max(next.Epoch, r.Epoch)
+			next.Journals, next.State = append(next.Journals, r), f.window.Record()
 		})
 	}
 	if err != nil {
@@ -67,7 +67,7 @@ func (f *filter) startJournal() error {
 		f.rebuild.keep(p)
 	}
 	f.pendings = append(slices.Clip(f.pendings), p)
-	if f.epochSpan > 0 {
+	if f.window != nil {
 		f.stored = storedKeys(f.record.Load(), f.layers)
 	}
 	f.publish()
@@ -96,7 +96,7 @@ func (f *filter) seal() error {
 	if err := f.store.syncJournal(f.active); err != nil {
 		return err
 	}
-	f.active, f.credit, f.synced = nil, 0, f.store.options.Clock()
+	f.active, f.credit, f.synced = nil, 0, f.store.clock.Now()
 	return nil
 }
 
@@ -122,7 +122,7 @@ func (f *filter) syncAndReport() error {
 // sync takes f.mu itself, but not for the wait.
 func (f *filter) sync() error {
 	f.mu.Lock()
-	p, began := f.active, f.store.options.Clock()
+	p, began := f.active, f.store.clock.Now()
 	if p != nil {
 		p.Hold()
 		f.store.views.Add(1) // the current view keeps the count above 0

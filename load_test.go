@@ -1,6 +1,7 @@
 package filterstore
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -107,5 +108,62 @@ func TestRebuild(t *testing.T) {
 		}
 		_, f = reopen(t, s, "f")
 		check(f)
+	})
+}
+
+// A load turns keys into bits of the first layer early, and must not lose them when that layer changes.
+func TestLoadOutlivesChangesOfTheLayers(t *testing.T) {
+	cfg, keys := Config{Capacity: 400_000}, keyRange(0, 300_000)
+	for name, change := range map[string]func(*Store, *Filter) error{
+		"empty union": func(s *Store, f *Filter) error { return f.Union(t.Context(), create(t, s, "g", cfg)) },
+		"union":       func(s *Store, f *Filter) error { return f.Union(t.Context(), filled(t, s, cfg, 200_000, 300_000)) },
+		"rebuild": func(s *Store, _ *Filter) error {
+			l, err := s.Rebuild("f", Config{Capacity: 150_000})
+			must(t, err)
+			return commit(l, keys[200_000:])
+		},
+	} {
+		s := openStore(t, t.TempDir(), Options{Memory: 1 << 20})
+		f := create(t, s, "f", cfg)
+		l, err := f.NewLoader()
+		must(t, err)
+		must(t, l.AddBatch(keys[:200_000]))
+		must(t, change(s, f))
+		must(t, l.Commit())
+		if wantAll(t, f, keys[:200_000]); name != "empty union" {
+			wantAll(t, f, keys)
+		}
+		wantRate(t, f, keyRange(1e6, 1.1e6))
+	}
+}
+
+func TestCommitsHoldUpNoOtherFilter(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind Kind) {
+		s := openStore(t, memoryDir(t), Options{Memory: 4 << 20})
+		var commits, started sync.WaitGroup
+		resume := make(chan struct{})
+		for i := range 5 {
+			busy := create(t, s, fmt.Sprint(i), Config{Kind: kind})
+			l, err := busy.NewLoader()
+			must(t, err)
+			must(t, l.AddBatch(keyRange(0, 5000)))
+			started.Add(1)
+			stall := sync.OnceFunc(func() {
+				started.Done()
+				<-resume
+			})
+			commits.Go(func() {
+				if err := l.CommitContext(WithProgress(t.Context(), func(_, _ int64) { stall() })); err != nil {
+					t.Error(err)
+				}
+			})
+			started.Wait()
+			promptly("an add beside its own filter's commit", func() { must(t, busy.AddBatch(keyRange(0, 60_000))) })
+		}
+		f, keys := create(t, s, "f", Config{Kind: kind}), keyRange(0, 400_000)
+		promptly("an add beside other filters' commits", func() { must(t, f.AddBatch(keys)) })
+		close(resume)
+		commits.Wait()
+		wantAll(t, f, keys)
 	})
 }

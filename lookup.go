@@ -136,7 +136,7 @@ func (f *filter) peek(value uint64) (answer uint32) {
 			count |= uint32(t.Net(value))
 		}
 		// The clock costs more than the lookup, and cannot change an "absent".
-		if f.epochSpan > 0 && count != 0 {
+		if f.window != nil && count != 0 {
 			if oldest := f.oldestEpoch(); oldest > v.earliest {
 				count = v.peek(value, oldest)
 			}
@@ -213,16 +213,21 @@ func (f *filter) reading(read func(*view) error) error {
 }
 
 func (f *filter) pin() (*view, error) {
-	if err := f.catchUp(); err != nil {
-		return nil, err
-	}
 	for {
+		if err := f.catchUp(); err != nil {
+			return nil, err
+		}
 		v := f.view.Load()
 		if v == nil {
 			return nil, context.Cause(f.ctx)
 		}
-		if v.pin() {
+		if !v.pin() {
+			continue
+		}
+		// While a reader follows a commit, its views may lack journals that it has yet to read.
+		if f.head == nil || f.generation.Load() != 0 && f.view.Load() == v {
 			return v, nil
 		}
+		v.releaseSoon()
 	}
 }

@@ -27,6 +27,7 @@ type merger struct {
 	merging      bool // a background merge is started
 	again        bool // and there is more for it to look at
 	relieved     bool
+	mayOverdraw  bool // the memory is held by filters that are busy
 	merges       uint64
 	progress     atomic.Uint32 // of the running merge: a float32 from 0 to 1
 	failedAt     time.Time
@@ -105,6 +106,7 @@ func (f *filter) mergeOne(ctx context.Context, p *pending) error {
 
 	b := f.newBuild(ctx)
 	defer b.close()
+	b.isMerge = true
 	defer f.progress.Store(0)
 	report := b.progress.report
 	b.progress.report = func(done, total int64) {
@@ -159,7 +161,10 @@ func (f *filter) startMerge() {
 			f.again = false
 			f.mu.Unlock()
 			// Closing lets it finish, as it would otherwise have to start again.
-			err := f.exclusively(context.Background(), func(ctx context.Context) error { return f.merge(ctx, false) })
+			err := f.exclusively(context.Background(), func(ctx context.Context) error {
+				defer f.store.takeMergeSlot()()
+				return f.merge(ctx, false)
+			})
 			f.mu.Lock()
 			more = f.again && err == nil
 			f.merging = more

@@ -1,8 +1,13 @@
 package filterstore
 
 import (
+	"cmp"
+	"math"
+	"slices"
+
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/record"
 )
 
 // This file is a segment as lookups see it: mapped at first use, and each page
@@ -131,11 +136,28 @@ func (s *segment) readMapped(first int, pages []byte) error {
 	})
 }
 
-// forgetPages is forget for all of a filter.
-func (f *filter) forgetPages() {
-	if v := f.view.Load(); v != nil {
-		for _, s := range segmentsOf(v.layers) {
-			s.forget()
+// trust decides how long verified pages are read without being verified again.
+type trust struct {
+	faults int64  // of the process, at the last time that all pages were forgotten
+	quiet  int    // ticks since then
+	next   uint64 // the file to forget next
+}
+
+// tick forgets every page soon after the kernel has read any back from the disk.
+// Otherwise it forgets one segment's worth in turn, which costs lookups under 1% of a core.
+func (t *trust) tick(segments []*segment) {
+	const leastQuiet = 3
+	pages := record.MaxPages
+	t.quiet++
+	if faults := osfs.DiskFaults(); faults != t.faults && t.quiet >= leastQuiet {
+		t.faults, t.quiet, pages = faults, 0, math.MaxInt
+	}
+	slices.SortFunc(segments, func(a, b *segment) int { return cmp.Compare(a.File-t.next, b.File-t.next) })
+	for _, s := range segments {
+		if pages -= s.Pages; pages < 0 {
+			t.next = s.File
+			return
 		}
+		s.forget()
 	}
 }

@@ -1,13 +1,22 @@
 package filterstore
 
 import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 func numberKeys(numbers []uint64) (keys [][]byte) {
@@ -180,6 +189,108 @@ func TestCountingNeverLosesAKey(t *testing.T) {
 		must(t, f.RemoveBatch(held))
 		if merge(t, f); statsOf(t, f).Bytes != 0 {
 			t.Errorf("emptied: %+v", statsOf(t, f))
+		}
+	}
+}
+
+// modelled is a filter with the copies of keys that it must hold at least.
+type modelled struct {
+	*Filter
+	mu   sync.Mutex // orders changes and the model, as a database orders its rows
+	held [][]byte
+}
+
+func (m *modelled) addAndRemove(r *rand.Rand) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if from := r.IntN(3000); r.IntN(2) == 0 || m.kind == Bloom {
+		keys := keyRange(from, from+1+r.IntN(40))
+		m.held = append(m.held[max(0, len(m.held)-4000):], keys...)
+		return cmp.Or(m.AddBatch(keys), missing(m.Filter, m.held))
+	}
+	cut := len(m.held) - r.IntN(len(m.held)/2+1)
+	gone := slices.Clone(m.held[cut:])
+	if m.held = m.held[:cut]; m.kind == Exact {
+		isGone := map[string]bool{}
+		for _, key := range gone {
+			isGone[string(key)] = true
+		}
+		m.held = slices.DeleteFunc(m.held, func(key []byte) bool { return isGone[string(key)] })
+	}
+	return cmp.Or(m.RemoveBatch(gone), missing(m.Filter, m.held))
+}
+
+// changeWholesale loads, joins, rebuilds or replaces.
+func (m *modelled) changeWholesale(r *rand.Rand, s *Store, other *Filter) error {
+	switch ctx := context.Background(); r.IntN(4) {
+	case 0:
+		from := 10_000 + 1000*r.IntN(1e6) // no removal beside the load names these
+		if m.kind == Counting {
+			from = r.IntN(3000)
+		}
+		keys := keyRange(from, from+[]int{3, 1000}[r.IntN(2)])
+		l, err := m.NewLoader()
+		if err == nil {
+			err = commit(l, keys)
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.held = append(m.held, keys...)
+		return err
+	case 1:
+		if err := m.Union(ctx, other); !errors.Is(err, ErrFull) {
+			return err
+		}
+		return nil
+	case 2:
+		l, err := s.Rebuild(m.Name(), m.Config())
+		if err != nil {
+			return err
+		}
+		m.mu.Lock()
+		scanned := slices.Clone(m.held)
+		m.mu.Unlock()
+		return commit(l, scanned)
+	default:
+		m.mu.Lock()
+		unlock := sync.OnceFunc(m.mu.Unlock)
+		defer unlock()
+		var export bytes.Buffer // with a key, so that it has more than a header and Replace has begun at its end
+		if err := cmp.Or(m.AddUint64(1), m.Export(ctx, &export)); err != nil {
+			return err
+		}
+		start := bytes.NewReader(export.Next(export.Len() - 1))
+		return m.Replace(ctx, io.MultiReader(start, pause(func() error { unlock(); return nil }), &export))
+	}
+}
+
+func TestModelUnderConcurrentChanges(t *testing.T) {
+	for _, cfg := range []Config{{Capacity: 50_000}, {TTL: time.Hour}, {Kind: Counting}, {Kind: Exact}} {
+		t.Logf("%+v", cfg)
+		s := openStore(t, memoryDir(t), Options{Memory: 4 << 20, segmentPages: 8})
+		var filters [3]modelled
+		for i := range filters {
+			filters[i].Filter = create(t, s, fmt.Sprint(i), cfg)
+		}
+		small := crowd{t: t}
+		var wholesale errgroup.Group
+		for i := range filters {
+			m, seed := &filters[i], firstSeed(t)+uint64(i)
+			r, r2 := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+			small.loop(func(int) error { return m.addAndRemove(r) })
+			wholesale.Go(func() (err error) {
+				for step := effort(t, "FILTERSTORE_MODEL_STEPS", 25); step > 0 && err == nil; step-- {
+					err = m.changeWholesale(r2, s, filters[(i+1)%len(filters)].Filter)
+				}
+				return err
+			})
+		}
+		err := wholesale.Wait()
+		small.stop()
+		must(t, err)
+		for i := range filters {
+			merge(t, filters[i].Filter)
+			wantAll(t, filters[i].Filter, filters[i].held)
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (s *Store) openWriter() error {
 	if err != nil && !errors.Is(err, ErrCorrupt) {
 		return err
 	}
-	live, complete := map[string]bool{}, true
+	live, complete, overlay := map[string]bool{}, true, osfs.IsOverlay(s.dir)
 	var (
 		found    head.Stamp
 		leftover []journal.ID
@@ -91,6 +91,10 @@ func (s *Store) openWriter() error {
 			}
 			for _, path := range s.folder.Paths(r) {
 				live[path] = true
+			}
+			if n := len(r.Journals); n > 0 && overlay {
+				// Readers open their journals again when the head first changes, and not later.
+				osfs.CopyUp(s.folder.JournalPath(r.ID, r.Journals[n-1].File))
 			}
 			if n := len(r.Journals); n > 0 && lastWriter != head.Closed {
 				leftover = append(leftover, journal.ID{Filter: r.ID, File: r.Journals[n-1].File})

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -215,5 +216,58 @@ func TestReaderNeverAnswersPastALostHead(t *testing.T) {
 				wantError(t, err, ErrCorrupt)
 			}
 		})
+	}
+}
+
+func TestDeletedLockFileLetsNoSecondWriterIn(t *testing.T) {
+	s := newStore(t)
+	if err := os.Remove(filepath.Join(s.dir, lockName)); err != nil && runtime.GOOS != "windows" {
+		t.Fatal(err)
+	}
+	_, err := Open(s.dir, nil)
+	wantError(t, err, ErrLocked)
+}
+
+// copyOver writes the files of one directory over those of another, as cp -r does.
+func copyOver(t *testing.T, from, to string) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not let a mapped file be overwritten")
+	}
+	for path, data := range filesIn(t, from) {
+		must(t, os.WriteFile(filepath.Join(to, path), data, 0o666))
+	}
+}
+
+func TestStoreThatIsCopiedOver(t *testing.T) {
+	fill := func(dir string, keys [][]byte) {
+		s := openStore(t, dir, Options{})
+		f, err := s.CreateFilterIfNotExists("f", Config{Kind: Exact})
+		must(t, err)
+		load(t, f, keys)
+		must(t, s.Close())
+	}
+	for _, related := range []bool{false, true} {
+		for _, readOnly := range []bool{false, true} {
+			live, next := t.TempDir(), t.TempDir()
+			if fill(live, keyRange(0, 1000)); related {
+				must(t, os.CopyFS(next, os.DirFS(live)))
+			} else {
+				fill(next, keyRange(0, 1000))
+			}
+			fill(live, keyRange(1000, 2000))
+			fill(next, keyRange(2000, 3000))
+			must(t, os.Chtimes(filepath.Join(live, head.Name), time.Time{}, time.Unix(1e9, 0)))
+			s, err := Open(live, &Options{ReadOnly: readOnly, manual: true})
+			must(t, err)
+			f, err := s.Filter("f")
+			must(t, err)
+			wantAll(t, f, keyRange(0, 2000))
+			copyOver(t, next, live)
+			s.dropIfReplaced()
+			if err := missing(f, keyRange(2000, 3000)); err != nil && !errors.Is(err, ErrCorrupt) {
+				t.Errorf("related %v, read-only %v: %v", related, readOnly, err)
+			}
+			s.Close()
+		}
 	}
 }

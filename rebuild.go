@@ -152,6 +152,7 @@ func (l *Loader) replace(ctx context.Context) error {
 	b := f.newBuild(ctx)
 	defer b.close()
 	b.settings = l.settings
+	f.window.Restart()
 	var layers []*layer
 	if l.imported != nil {
 		layers = l.imported.layers
@@ -197,7 +198,7 @@ func (l *Loader) replace(ctx context.Context) error {
 	}
 	err = b.commit(layers, superseded, func(r *record.Filter) {
 		if r.Settings = l.settings; l.imported != nil {
-			r.Cursor, r.Epoch = l.imported.record.Cursor, max(r.Epoch, l.imported.record.Epoch)
+			r.Cursor = l.imported.record.Cursor
 		}
 		setAccepted(r, keys)
 	})

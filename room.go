@@ -3,11 +3,11 @@ package filterstore
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // This file makes room for changes, and holds them back when merges are behind. It all needs f.mu.
@@ -103,7 +103,7 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 		return f.mergeSealed, nil
 	case p == nil:
 		return nil, f.startJournal()
-	case p.epoch < epoch:
+	case p.epoch < epoch, window.IsAhead(p.epoch, f.epoch()):
 		err = f.seal()
 		f.startMerge()
 		return nil, err
@@ -143,11 +143,11 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 				bytes = min(ample, planned)
 			}
 		}
-		if !budget.AdmitsTable(bytes) && (p.values() > 0 || !f.relieved) {
+		if !budget.AdmitsTable(bytes) && (p.values() > 0 || !f.relieved) && !f.mayOverdraw {
 			f.relieved = true // an empty table gets its few bytes at the second try
 			return f.relieve, nil
 		}
-		f.relieved = false
+		f.relieved, f.mayOverdraw = false, false
 		if err := f.growIndex(p, bytes); err != nil {
 			return nil, err
 		}
@@ -160,13 +160,15 @@ func (f *filter) findRoom(n int, epoch int64) (wait func() error, err error) {
 	return nil, nil
 }
 
-// relieve frees memory by merging the filter that holds most, passing over
-// others that are damaged or gone. It runs without f.mu.
+// relieve frees memory by merging the filter that holds most. It runs without
+// f.mu. It waits only for f's own merge or for another's that is quick, and
+// leaves the rest to the background.
 func (f *filter) relieve() error {
 	s := f.store
 	type holder struct {
 		*filter
-		bytes int64
+		bytes, cost int64
+		committing  bool
 	}
 	var holders []holder
 	for _, open := range s.openFilters() {
@@ -175,13 +177,28 @@ func (f *filter) relieve() error {
 		for _, p := range h.pendings {
 			h.bytes += p.tableBytes()
 		}
+		h.cost, h.committing = h.mergeCost(), open.committing
 		h.mu.Unlock()
 		if h.bytes > 0 {
 			holders = append(holders, h)
 		}
 	}
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(b.bytes, a.bytes) })
+	busy := false
+	defer func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.mayOverdraw = busy
+	}()
 	for _, h := range holders {
+		if h.committing || h.filter != f && (len(h.rewriting) > 0 || h.cost > record.MaxPages*pageSize) {
+			h.mergeSoon()
+			busy = true
+			continue
+		}
+		if busy && h.filter == f {
+			return nil
+		}
 		err := h.rewrite(context.Background(), func(ctx context.Context) error {
 			before := s.budget.Free()
 			if err := h.merge(ctx, true); err != nil || s.budget.Free() > before {
@@ -189,9 +206,20 @@ func (f *filter) relieve() error {
 			}
 			return h.mergeAll(ctx)
 		})
-		if h.filter == f || !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrNotFound) {
+		if h.filter == f || err == nil {
+			busy = false
 			return err
 		}
 	}
 	return nil
+}
+
+// mergeSoon has all of the filter's pending changes merged in the background.
+func (f *filter) mergeSoon() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.pendings) > 0 && !f.committing && !f.merging && time.Since(f.failedAt) > mergeRetry {
+		f.pendings[len(f.pendings)-1].full = true // the merge seals it
+		f.startMerge()
+	}
 }

@@ -106,7 +106,12 @@ func (s *segment) checkPages(t tail, first int, pages []byte) error {
 // read fills pages, from the page numbered first, and verifies them afresh. It
 // reads the file and not the mapping, so that the kernel reads ahead and the
 // process's resident size stays flat.
-func (s *segment) read(first int, pages []byte) error {
+func (s *segment) read(first int, pages []byte) (err error) {
+	defer func() {
+		if errors.Is(err, ErrCorrupt) {
+			s.forget() // so that lookups meet the damage too
+		}
+	}()
 	file, err := s.folder.FS.Open(s.path)
 	if errors.Is(err, fs.ErrNotExist) && s.folder.ReadOnly && s.isMapped() {
 		return s.readMapped(first, pages) // the writer has moved on

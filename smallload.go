@@ -77,7 +77,7 @@ func (f *filter) commitSmall(ctx context.Context, s *smallLoad) error {
 		return record.ErrorOf(f.name(), errRebuilding)
 	}
 	adds, removes := s.adds, s.removes
-	if f.kind == Exact || f.kind == Bloom && f.counted && f.epochSpan == 0 {
+	if f.kind == Exact || f.kind == Bloom && f.counted && f.window == nil {
 		if adds, err = f.effective(adds, add); err != nil {
 			return err
 		}

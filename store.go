@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -22,6 +21,7 @@ import (
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // Options are the settings of an open store. The zero value of each is its default.
@@ -62,17 +62,20 @@ type Store struct {
 
 	options Options
 	dir     string
+	clock   *window.Clock
+	trust   trust
 	folder  *folder.Folder
 	catalog *catalog
 	budget  *budget.Budget
-	lock    io.Closer
+	lock    *osfs.Lock
 
-	ctx     context.Context // ends when Close begins
-	cancel  context.CancelCauseFunc
-	jobs    sync.WaitGroup // long calls and background work
-	views   sync.WaitGroup
-	merges  chan struct{} // a token for each background merge
-	closing sync.Mutex
+	ctx        context.Context // ends when Close begins
+	cancel     context.CancelCauseFunc
+	jobs       sync.WaitGroup // long calls and background work
+	views      sync.WaitGroup
+	merges     chan struct{} // a token for each background merge
+	mergeQueue sync.Mutex    // held by the merge that is next to get a token
+	closing    sync.Mutex
 
 	// Locks are taken in this order: admin, a filter's, commitMu, mu.
 	admin    sync.Mutex // serialises opening, creating, renaming and deleting filters
@@ -109,11 +112,9 @@ func Open(dir string, opts *Options) (*Store, error) {
 	}
 	o.fs = o.fs.Following(dir)
 	o.Memory, o.segmentPages = cmp.Or(o.Memory, defaultMemory), cmp.Or(o.segmentPages, record.MaxPages)
-	if o.Logger = cmp.Or(o.Logger, slog.Default()); o.Clock == nil {
-		o.Clock = time.Now
-	}
+	o.Logger = cmp.Or(o.Logger, slog.Default())
 	s := &Store{
-		options: o, dir: dir, folder: folder.New(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: budget.New(o.Memory),
+		options: o, dir: dir, clock: window.NewClock(o.Clock), folder: folder.New(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: budget.New(o.Memory),
 		merges: make(chan struct{}, 4), names: map[string]*filter{}, byID: map[uint64]*filter{}, loaders: map[*Loader]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())

@@ -94,7 +94,7 @@ func (b *build) join(layers []*layer, s *snapshot) (_ []*layer, err error) {
 		return b.withMembers(s, func(members sorted.Source) ([]*layer, error) { return b.editExact(layers, members, nil) })
 	}
 	layers = slices.Clone(layers)
-	oldest := b.filter.oldestEpoch()
+	oldest := b.filter.window.OldestKept()
 	for _, l := range s.layers {
 		switch {
 		case l.epoch < oldest:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -140,4 +141,30 @@ func TestExportAndBackup(t *testing.T) {
 		}
 		check(openStore(t, dir, Options{}).Filter(f.Name()))
 	})
+}
+
+func TestUnionIgnoresWhatItsSourceDoesLater(t *testing.T) {
+	s, cfg, shared := newStore(t), Config{Kind: Counting}, keyRange(0, 2000)
+	f, source := filled(t, s, cfg, 0, 2000), filled(t, s, cfg, 5000, 7000)
+	must(t, source.AddBatch(keyRange(7000, 7010)))
+	l, err := source.NewLoader()
+	must(t, err)
+	must(t, l.AddBatch(shared))
+	// The union looks at its source during the load's commit, and goes on after the source has removed those keys.
+	looked, resume, joined := make(chan struct{}), make(chan struct{}), make(chan error)
+	stall := sync.OnceFunc(func() {
+		close(looked)
+		<-resume
+	})
+	duringCommit(t, l, true, func() error {
+		err := source.AddBatch(keyRange(10_000, 16_000))
+		go func() { joined <- f.Union(WithProgress(t.Context(), func(_, _ int64) { stall() }), source) }()
+		<-looked
+		return err
+	})
+	must(t, source.RemoveBatch(shared[:100]))
+	wantAll(t, source, shared[100:])
+	close(resume)
+	must(t, <-joined)
+	wantAll(t, f, shared)
 }

@@ -51,6 +51,11 @@ func (s *Store) Verify(ctx context.Context) error {
 				mu.Lock()
 				defer mu.Unlock()
 				found = append(found, record.ErrorOf(c.filter.Name, err))
+				for _, inUse := range s.mappedSegments() {
+					if inUse.path == c.path {
+						inUse.forget() // so that lookups meet the damage too
+					}
+				}
 			}
 			return nil
 		})

@@ -1,6 +1,8 @@
 package filterstore
 
 import (
+	"bytes"
+	"io"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -35,6 +37,8 @@ func TestWindowKeepsAndForgets(t *testing.T) {
 		}
 	}
 	clock.pass(2 * ttl)
+	merge(t, f)
+	clock.pass(ttl) // files go once the new time has lasted
 	if merge(t, f); dataBytes(t, s, "*") != 0 {
 		t.Errorf("%d bytes outlive all keys", dataBytes(t, s, "*"))
 	}
@@ -86,4 +90,78 @@ func TestWindowsShareTheRate(t *testing.T) {
 	}
 	wantAll(t, f, keyRange(80_000, 320_000))
 	wantRate(t, f, keyRange(1e6, 1.3e6))
+}
+
+func TestWindowOutlivesALeapOfTheClock(t *testing.T) {
+	const ttl = 24 * time.Hour
+	for _, leap := range []time.Duration{2 * ttl, 365 * ttl} {
+		for _, restart := range []bool{false, true} {
+			var clock fakeClock
+			s := openStore(t, t.TempDir(), Options{Clock: clock.now})
+			f, keys := create(t, s, "f", Config{TTL: ttl, FPRate: 1e-9}), keyRange(0, 500)
+			step := func(d time.Duration) {
+				if clock.pass(d); restart {
+					s, f = reopen(t, s, "f")
+				}
+			}
+			load(t, f, keys[:100])
+			must(t, f.AddBatch(keys[100:200]))
+			step(leap)
+			must(t, f.AddBatch(keys[200:300]))
+			merge(t, f)
+			step(time.Second)
+			must(t, f.Union(t.Context(), create(t, s, "empty", f.Config())))
+			merge(t, f)
+			must(t, f.AddBatch(keys[300:400]))
+			step(-leap)
+			wantAll(t, f, keys[:400])
+			must(t, f.AddBatch(keys[400:]))
+			merge(t, f)
+			step(ttl - time.Minute)
+			wantAll(t, f, keys)
+			step(ttl/2 + time.Minute)
+			if n := hits(t, f, keys[:200]) + hits(t, f, keys[300:]); n > 0 {
+				t.Errorf("leap of %v, restart %v: %d keys did not expire on time", leap, restart, n)
+			}
+			step(ttl / 2) // a layer from the leap takes the next free epoch
+			if n := hits(t, f, keys); n > 0 {
+				t.Errorf("leap of %v, restart %v: %d keys did not expire", leap, restart, n)
+			}
+		}
+	}
+}
+
+func TestRebuildForgetsAWrongTimeThatLasted(t *testing.T) {
+	var clock fakeClock
+	s := openStore(t, t.TempDir(), Options{Clock: clock.now})
+	clock.pass(1000 * time.Hour)
+	f, keys := create(t, s, "f", Config{TTL: time.Hour, FPRate: 1e-9}), keyRange(0, 100)
+	clock.pass(-1000 * time.Hour)
+	l, err := s.Rebuild("f", Config{})
+	must(t, err)
+	must(t, commit(l, keys))
+	wantAll(t, f, keys)
+	if clock.pass(2 * time.Hour); hits(t, f, keys) > 0 {
+		t.Error("the keys do not expire")
+	}
+}
+
+func TestExportFromAClockThatIsAhead(t *testing.T) {
+	var here, there fakeClock
+	there.pass(2 * time.Minute)
+	cfg, keys := Config{TTL: time.Minute, FPRate: 1e-9}, keyRange(0, 200)
+	source := create(t, openStore(t, t.TempDir(), Options{Clock: there.now}), "f", cfg)
+	load(t, source, keys[:100])
+	var export bytes.Buffer
+	must(t, source.Export(t.Context(), &export))
+	f := create(t, openStore(t, t.TempDir(), Options{Clock: here.now}), "f", cfg)
+	last := export.Len() - 1
+	meanwhile := pause(func() error { return f.AddBatch(keys[100:]) })
+	must(t, f.Replace(t.Context(), io.MultiReader(bytes.NewReader(export.Bytes()[:last]), meanwhile, bytes.NewReader(export.Bytes()[last:]))))
+	merge(t, f)
+	here.pass(time.Minute)
+	wantAll(t, f, keys)
+	if here.pass(time.Minute); hits(t, f, keys) > 0 {
+		t.Error("the keys do not expire")
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +22,10 @@ type builders struct {
 	idle []*osfs.Mapping
 }
 
+// patience is how long a job waits for a builder. Another filter's long merge
+// may hold them all, so after that the job takes its memory beside them.
+const patience = 250 * time.Millisecond
+
 // Builders is the number of segments that may be built at once.
 func (b *builders) Builders() int { return cap(b.tokens) }
 
@@ -30,6 +35,7 @@ func (b *builders) Building(ctx context.Context, size int, f func(memory []byte)
 	case b.tokens <- struct{}{}:
 		defer func() { <-b.tokens }()
 	case <-ctx.Done():
+	case <-time.After(patience):
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

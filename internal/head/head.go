@@ -42,11 +42,15 @@ const (
 
 // File is one store's head. The caller serialises Write, and runs nothing beside Watch or Close.
 type File struct {
-	fs      osfs.FS
-	path    string
-	watched fs.FileInfo
-	mapping *osfs.Mapping
-	word    *uint64
+	fs    osfs.FS
+	path  string
+	store uint64 // the ID that Watch found, or 0
+	words atomic.Pointer[[size / 8]uint64]
+
+	// Only Watch and CheckWatched use these.
+	watched  fs.FileInfo
+	seen     Stamp
+	mappings []*osfs.Mapping
 }
 
 // New returns the head of the store in a directory, and creates nothing.
@@ -70,6 +74,9 @@ func (h *File) Write(s Stamp, writer Writer) error {
 // Read returns the stamp.
 func (h *File) Read() (Stamp, error) {
 	s, _, err := h.ReadAll()
+	if err == nil && h.store != 0 && s.Store != h.store {
+		return Stamp{}, h.ErrReplaced()
+	}
 	return s, err
 }
 
@@ -102,32 +109,76 @@ func (h *File) GiveWay() {
 	})
 }
 
-// Watch maps the file for Generation.
+// Watch maps the file for Generation, and ties h to the store that it is the head of now.
 func (h *File) Watch() (err error) {
-	if h.watched, err = h.fs.Stat(h.path); err == nil {
-		h.mapping, err = h.fs.Map(h.path, false)
+	osfs.CopyUp(h.path)
+	if h.watched, err = h.fs.Stat(h.path); err != nil {
+		return damage.Classify(h.path, err)
 	}
+	if h.seen, err = h.Read(); err != nil {
+		return err
+	}
+	h.store = h.seen.Store
+	return h.mapFile()
+}
+
+func (h *File) mapFile() error {
+	m, err := h.fs.Map(h.path, false)
 	if err != nil {
 		return damage.Classify(h.path, err)
 	}
-	if len(h.mapping.Data) < size {
+	h.mappings = append(h.mappings, m)
+	if len(m.Data) < size {
 		return damage.In(h.path, "it ends too early")
 	}
-	h.word = &osfs.Words(h.mapping.Data)[2]
+	h.words.Store((*[size / 8]uint64)(osfs.Words(m.Data)))
 	return nil
 }
 
-// CheckWatched gives an error once the path no longer leads to the file that Watch mapped.
-func (h *File) CheckWatched() error {
+// ErrReplaced returns the error for a store that is no longer the one that was opened.
+func (h *File) ErrReplaced() error {
+	return damage.In(h.path, "it was removed or replaced while the store was open; open the store again")
+}
+
+// CheckWatched gives an error once the path leads to another file or store than
+// Watch found. It reports whether the store may have changed in a way that
+// Generation does not show, so that its catalog and journals must be opened again.
+func (h *File) CheckWatched() (reopen bool, err error) {
 	now, err := h.fs.Stat(h.path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, h.watched) {
-		return damage.In(h.path, "it was removed or replaced while the store was open; open the store again")
+		return false, h.ErrReplaced()
 	}
-	return nil
+	if err != nil || now.ModTime().Equal(h.watched.ModTime()) {
+		return false, nil //nolint:nilerr // the next check tries again
+	}
+	stamp, _, err := h.ReadAll()
+	if err != nil {
+		return false, nil //nolint:nilerr // lookups report it, if it lasts
+	}
+	if stamp.Store != h.store {
+		return false, h.ErrReplaced()
+	}
+	// A copy of the store may have been put over it, with a generation that was seen before.
+	reopen = stamp.Generation <= h.seen.Generation
+	h.watched, h.seen = now, stamp
+	if len(h.mappings) == 1 && osfs.IsOverlay(h.path) {
+		return true, h.mapFile() // the first write may have copied the file up
+	}
+	return reopen, nil
 }
 
-// Generation is good only for seeing a change. It may fault.
-func (h *File) Generation() uint64 { return atomic.LoadUint64(h.word) }
+// Generation is good only for seeing a change. It is 0 in the head of another store. It may fault.
+func (h *File) Generation() uint64 {
+	words := h.words.Load()
+	if atomic.LoadUint64(&words[1]) != h.store {
+		return 0
+	}
+	return atomic.LoadUint64(&words[2])
+}
 
 // Close undoes Watch, if that was called.
-func (h *File) Close() { h.mapping.Close() }
+func (h *File) Close() {
+	for _, m := range h.mappings {
+		m.Close()
+	}
+}

@@ -2,7 +2,9 @@ package osfs
 
 import (
 	"errors"
-	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -11,17 +13,43 @@ import (
 // ErrLocked means that another holds a lock.
 var ErrLocked = errors.New("in use")
 
-// TryLock takes the lock that a file stands for. It returns nil if another has it.
-func (f FS) TryLock(path string) (io.Closer, error) {
-	if err := f.Announce(OpCreate, path); err != nil {
-		return nil, err
-	}
-	lock := flock.New(path, flock.SetPermissions(0o666))
-	if ok, err := lock.TryLock(); !ok {
-		return nil, err
-	}
-	return lock, nil
+// Lock is the right to write to a directory.
+type Lock struct {
+	file, dir *flock.Flock
+	locked    fs.FileInfo // of the directory
 }
+
+// TryLock locks a file and, since someone may delete that file, the directory
+// that it is in. It returns nil if another process has either.
+func (f FS) TryLock(path string) (*Lock, error) {
+	file, err := f.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	file.Close()
+	dir := filepath.Dir(path)
+	l := &Lock{file: flock.New(path), dir: flock.New(dir, flock.SetFlag(os.O_RDONLY))}
+	if l.locked, err = os.Stat(dir); err != nil {
+		return nil, err
+	}
+	if ok, err := l.file.TryLock(); !ok {
+		return nil, err
+	}
+	// Windows cannot lock a directory, and does not let an open file be deleted.
+	if ok, err := l.dir.TryLock(); !ok && err == nil {
+		return nil, l.file.Close()
+	}
+	return l, nil
+}
+
+// Moved reports whether the directory was removed, or another has taken its name.
+func (l *Lock) Moved() bool {
+	now, err := os.Stat(l.dir.Path())
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(now, l.locked)
+}
+
+// Close gives the lock up.
+func (l *Lock) Close() error { return errors.Join(l.dir.Close(), l.file.Close()) }
 
 // Retry calls try until it is done or the time is up, and returns its last error.
 func Retry(limit time.Duration, try func() (done bool, err error)) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/filterstore/filterstore/internal/keyhash"
 	"github.com/filterstore/filterstore/internal/sorted"
 	"github.com/filterstore/filterstore/internal/tier"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // The kinds of filter.
@@ -58,7 +59,7 @@ type Filter struct {
 	ID   uint64 `json:"id"`
 	Name string `json:"name"`
 	Settings
-	Epoch    int64     `json:"epoch,omitempty"`    // the latest that was written in
+	window.State
 	Accepted uint64    `json:"accepted,omitempty"` // keys in the layers of a fixed Bloom filter
 	Cursor   []byte    `json:"cursor,omitempty"`
 	Layers   []Layer   `json:"layers,omitempty"`

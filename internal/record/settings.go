@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // ErrMismatch means that settings which must agree do not.
@@ -36,14 +37,11 @@ type Settings struct {
 	RateYields bool `json:"rateYields,omitempty"`
 }
 
-// LiveEpochs is how many epochs, each half a TTL long, a lookup reads.
-const LiveEpochs = 3
-
 // Goal is what the layers of one epoch must keep to.
 func (s Settings) Goal() rate.Goal {
 	goal := rate.Goal{Capacity: s.Capacity, Rate: s.FPRate, Fixed: s.Fixed}
 	if s.TTL > 0 {
-		goal.Shares = LiveEpochs
+		goal.Shares = window.LiveEpochs
 	}
 	return goal
 }

@@ -85,7 +85,7 @@ func (a *app) serve(dir string, f *serveFlags) error {
 		if !a.quiet {
 			a.say(fmt.Sprintf("serving %s on %s", dir, server.Addr()))
 		}
-		return server.Serve(a.ctx, s.Store)
+		return errors.Join(server.Serve(a.ctx, s.Store), s.Close()) // it is Close that syncs the last changes
 	})
 }
 
