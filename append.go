@@ -78,7 +78,7 @@ func (f *Filter) changeBatch(keys batch, by int32) error {
 	if err := f.kind.allows(by); err != nil {
 		return err
 	}
-	return f.eachLot(keys, func(values []uint64) error {
+	return f.eachChange(keys, func(values []uint64) error {
 		return f.withRoom(values, by, func(values []uint64) error {
 			if f.counted || by == remove && f.kind == Counting {
 				var unused [maxAppend]bool

@@ -162,3 +162,23 @@ func TestFormsOfOneKeyAgree(t *testing.T) {
 		t.Errorf("got %#v", bad)
 	}
 }
+
+func TestRangesOfAddresses(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind Kind) {
+		f := create(t, newStore(t), "f", Config{Kind: kind, Keys: "ipv4", FPRate: 1e-9})
+		found := func(addresses string) int { return hits(t, f, bytes.Fields([]byte(addresses))) }
+		load(t, f, bytes.Fields([]byte("10.1.0.0/16 192.0.2.7")))
+		must(t, f.AddString("198.51.100.0/30"))
+		wantError(t, f.AddStringBatch([]string{"203.0.113.0/24", "nonsense"}), ErrBadKey)
+		if in, out := found("10.1.0.0 10.1.255.255 192.0.2.7 198.51.100.3"), found("10.2.0.0 198.51.100.4 203.0.113.1"); in != 4 || out != 0 {
+			t.Errorf("%d of 4 addresses inside the ranges are found, and %d outside", in, out)
+		}
+		_, err := f.HasString("10.1.0.0/16")
+		if wantError(t, err, ErrBadKey); kind != Bloom {
+			must(t, f.RemoveString("10.1.2.0/24"))
+			if n := found("10.1.1.255 10.1.2.0 10.1.2.255 10.1.3.0"); n != 2 {
+				t.Errorf("%d addresses are found at the ends of a removed range", n)
+			}
+		}
+	})
+}

@@ -130,7 +130,7 @@ func (l *Loader) collect(keys batch, by int32) error {
 	if err := l.filter.kind.allows(by); err != nil {
 		return err
 	}
-	return l.eachLot(keys, func(values []uint64) error {
+	return l.eachChange(keys, func(values []uint64) error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.err != nil {

@@ -85,6 +85,24 @@ func (k *valuer) ofBytes(dst []uint64, keys [][]byte) error {
 	return k.keyType.HashBatch(dst, keys)
 }
 
+// eachChange is eachLot for adds and removals, in which a key may be a range of addresses.
+func (k *valuer) eachChange(b batch, use func(values []uint64) error) error {
+	passed := false
+	err := k.eachLot(b, func(values []uint64) error {
+		passed = true
+		return use(values)
+	})
+	if passed || !k.keyType.HasRanges() || b.numbers != nil {
+		return err
+	}
+	for _, key := range b.strings {
+		b.keys = append(b.keys, bytesOf(key))
+	}
+	return k.keyType.ExpandRanges(b.keys, make([]uint64, pieceLen), func(numbers []uint64) error {
+		return k.eachLot(batch{numbers: numbers}, use)
+	})
+}
+
 // wholeBatch is the most values that are held at once to parse their keys only once.
 const wholeBatch = 128 << 10
 

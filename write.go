@@ -16,7 +16,7 @@ func (f *Filter) Add(key []byte) error {
 	}
 	value, err := f.value(key)
 	if err != nil {
-		return err
+		return f.AddBatch([][]byte{slices.Clone(key)}) // it may be a range
 	}
 	return f.change(value, add)
 }
@@ -95,7 +95,13 @@ func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
 //
 // Remove from a Counting filter only keys that were added: a key that never was
 // may be a false positive, and removing it then removes the key that it matched.
-func (f *Filter) Remove(key []byte) error { return f.removeOne(f.value(key)) }
+func (f *Filter) Remove(key []byte) error {
+	value, err := f.value(key)
+	if err != nil {
+		return f.RemoveBatch([][]byte{slices.Clone(key)}) // it may be a range
+	}
+	return f.removeOne(value, nil)
+}
 
 // RemoveString is [Filter.Remove] for a string.
 func (f *Filter) RemoveString(key string) error { return f.Remove(bytesOf(key)) }
