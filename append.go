@@ -6,10 +6,10 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/pending/table"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/span"
-	"github.com/filterstore/filterstore/internal/table"
 )
 
 // This file puts changes in the journal and then in the table.
@@ -168,7 +168,7 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, by int32) ([]bool
 		return changed, err
 	}
 	if len(values) == 1 {
-		if count := f.peek(values[0]); count < span.Unready {
+		if count := f.peek(values[0]); count < codec.Unready {
 			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, []int32{0}, by)
 		}
 	}

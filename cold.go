@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/span"
 )
 
 // This file counts a batch in one layer, whether its pages are in memory or on disk.
@@ -56,7 +56,7 @@ func (l *layer) count(values []uint64, counts []uint32, cold *[]coldValue) error
 // whole reports whether no file was cut while the values were counted. It may fault.
 func (l *layer) whole(values []uint64) bool {
 	if 4*len(values) >= len(l.spans) {
-		return span.AllWhole(l.spans)
+		return codec.AllWhole(l.spans)
 	}
 	return !slices.ContainsFunc(values, func(v uint64) bool { return !l.segmentOf(l.stored(v)).span.Whole() })
 }

@@ -6,13 +6,13 @@ import (
 	"fmt"
 
 	"github.com/filterstore/filterstore/internal/archive"
-	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/journal"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
 )
 
 // This file copies a filter's contents block by block, for exports, imports and backups.

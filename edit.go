@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
 )
 
 // edit returns a layer of sorted pages less removes and plus adds. It rewrites

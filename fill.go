@@ -7,13 +7,13 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/build/spill"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/rate"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/spill"
 )
 
 // bloomChanges is changes for Bloom pages. Values fill each layer up to its
@@ -32,7 +32,7 @@ type bloomChanges struct {
 const unknownParts = 256
 
 func (f *filter) firstLayer(settings record.Settings) bloom.Layer {
-	return bloom.Next(settings.Goal(), nil, rate.Growth{}, f.store.options.segmentPages)
+	return bloom.Next(settings.Goal(), nil, codec.Growth{}, f.store.options.segmentPages)
 }
 
 // partsFor is the most segments that a layer has, or that the first will have.
@@ -136,7 +136,7 @@ func (c *bloomChanges) apply(b *build, layers []*layer, epoch int64) ([]*layer, 
 
 // plan returns an empty layer for the values that the layers before lack.
 func (c *bloomChanges) plan(b *build, before []*layer, epoch int64) (*layer, error) {
-	growth := rate.Growth{Complete: c.isLoad, Incoming: c.spill.Len()}
+	growth := codec.Growth{Complete: c.isLoad, Incoming: c.spill.Len()}
 	if len(before) > 0 || b.settings.Capacity == 0 {
 		var err error
 		if growth.Incoming, err = c.estimate(before); err != nil {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/filterstore/filterstore/internal/cpu"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/head"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/release"
 	"github.com/filterstore/filterstore/internal/window"
 )
 
@@ -44,7 +44,7 @@ type filter struct {
 	listed     bool          // the catalog has the filter; guarded by Store.commitMu
 	_          [64]byte
 
-	mu       release.Mutex // serialises changes, and guards all below
+	mu       cpu.Mutex // serialises changes, and guards all below
 	layers   []*layer
 	pendings []*pending // oldest first
 	writer

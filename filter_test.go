@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/filterstore/filterstore/internal/release"
+	"github.com/filterstore/filterstore/internal/cpu"
 )
 
 func TestCallersMemoryIsLeftAlone(t *testing.T) {
@@ -32,7 +32,7 @@ func TestCallersMemoryIsLeftAlone(t *testing.T) {
 }
 
 func TestLookupsAllocateNothing(t *testing.T) {
-	if release.Race {
+	if cpu.Race {
 		t.Skip("sync.Pool drops its contents under the race detector")
 	}
 	eachKind(t, func(t *testing.T, kind Kind) {

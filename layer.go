@@ -3,11 +3,10 @@ package filterstore
 import (
 	"math/bits"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/span"
-	"github.com/filterstore/filterstore/internal/tier"
 )
 
 // layer is an immutable list of segments that covers all values. It is where
@@ -15,8 +14,8 @@ import (
 type layer struct {
 	probe    bloom.Probe // of Bloom pages
 	segments []*segment
-	spans    []*span.Span // of the segments
-	sorted   sorted.Probe // of sorted pages
+	spans    []*codec.Span // of the segments
+	sorted   sorted.Probe  // of sorted pages
 	layout
 }
 
@@ -24,7 +23,7 @@ type layer struct {
 type layout struct {
 	epoch int64
 	bloom bloom.Layer
-	tier  tier.Tier
+	tier  sorted.Tier
 }
 
 func layoutOf(r record.Layer) layout { return layout{r.Epoch, r.Bloom, r.Tier} }
@@ -133,7 +132,7 @@ func (l *layer) peekBatch(values []uint64, counts []uint32, cold []coldValue, of
 		ready = l.sorted.CountBatch(values, counts)
 	}
 	for i := 0; !ready && i < len(values); i++ {
-		if counts[i] == span.Unready {
+		if counts[i] == codec.Unready {
 			cold = append(cold, coldValue{value: l.stored(values[i]), index: int32(offset + i)})
 		}
 	}

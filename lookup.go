@@ -5,10 +5,10 @@ import (
 	"errors"
 	"runtime/debug"
 
-	"github.com/filterstore/filterstore/internal/bloom"
-	"github.com/filterstore/filterstore/internal/keyhash"
-	"github.com/filterstore/filterstore/internal/release"
-	"github.com/filterstore/filterstore/internal/span"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/cpu"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // Has reports whether key is in the filter. An added key is always found;
@@ -34,7 +34,7 @@ func (f *Filter) Has(key []byte) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if count := f.peek(value); count < span.Unready {
+	if count := f.peek(value); count < codec.Unready {
 		return count > 0, nil
 	}
 	count, err := f.countSlowly(value)
@@ -58,7 +58,7 @@ func (f *Filter) HasUint64(n uint64) (bool, error) {
 		return false, err
 	}
 	count := f.peek(n)
-	if count >= span.Unready {
+	if count >= codec.Unready {
 		count, err = f.countSlowly(n)
 	}
 	return count > 0, err
@@ -93,28 +93,28 @@ func (f *filter) count(value uint64, err error) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	if count := f.peek(value); count < span.Unready {
+	if count := f.peek(value); count < codec.Unready {
 		return count, nil
 	}
 	return f.countSlowly(value)
 }
 
-// peek counts a value when nothing stands in the way, and else gives span.Unready
+// peek counts a value when nothing stands in the way, and else gives codec.Unready
 // or more. It writes to no shared memory: an atomic write would also keep the
 // cache misses of successive calls from overlapping. So it does not pin its view,
 // which a merge may free under it. It only reads, survives any fault, and trusts
 // what it read only if the view is still current afterwards, since a view is
 // replaced before it is freed.
 func (f *filter) peek(value uint64) (answer uint32) {
-	answer = span.Unready
+	answer = codec.Unready
 	old := debug.SetPanicOnFault(true)
 	defer func() {
-		if debug.SetPanicOnFault(old); answer == span.Unready {
+		if debug.SetPanicOnFault(old); answer == codec.Unready {
 			_ = recover() // a real fault comes up again, on a pinned view
 		}
 	}()
 	v := f.view.Load()
-	if release.Race && v != nil { // the detector makes atomic loads itself, where no fault can be caught
+	if cpu.Race && v != nil { // the detector makes atomic loads itself, where no fault can be caught
 		if !v.pin() {
 			return answer
 		}
@@ -159,7 +159,7 @@ func (v *view) peek(value uint64, oldest int64) (count uint32) {
 		default:
 			n = l.sorted.Count(value)
 		}
-		if n >= span.Unready {
+		if n >= codec.Unready {
 			return n
 		}
 		count = v.join(count, n)

@@ -7,8 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/folder"
-	"github.com/filterstore/filterstore/internal/sorted"
 )
 
 // This file reads an Exact filter in order, and does arithmetic on whole sets.

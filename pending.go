@@ -6,8 +6,8 @@ import (
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/pending/table"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/table"
 )
 
 // The two changes, as what they do to a key's count.

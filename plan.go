@@ -5,11 +5,10 @@ import (
 	"errors"
 	"math"
 
-	"github.com/filterstore/filterstore/internal/bloom"
-	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/tier"
 )
 
 // Sizing is what a filter is expected to cost and to give.
@@ -58,18 +57,18 @@ func predict(s record.Settings, keys uint64) Sizing {
 	var (
 		goal      = s.Goal()
 		layers    []bloom.Layer
-		tiers     []tier.Tier
-		bytes, fp = 0.0, rate.Floor(keys)
+		tiers     []sorted.Tier
+		bytes, fp = 0.0, codec.CollisionRate(keys)
 	)
 	for left := keys; left > 0; {
 		n := left
 		if s.Kind == record.Bloom {
-			l := bloom.Next(goal, layers, rate.Growth{}, record.MaxPages)
+			l := bloom.Next(goal, layers, codec.Growth{}, record.MaxPages)
 			layers, n = append(layers, l), min(left, l.Capacity())
 			bytes += float64(l.Bytes())
 			fp += l.SegmentRate(float64(n) / float64(l.Segments))
 		} else {
-			if t, ok := tier.Next(goal, tiers, rate.Growth{}); ok {
+			if t, ok := sorted.NextTier(goal, tiers, codec.Growth{}); ok {
 				tiers, n = append(tiers, t), min(left, t.Limit)
 			}
 			t := tiers[len(tiers)-1]
@@ -102,9 +101,9 @@ func maxKeys(s record.Settings) uint64 {
 	case s.Kind == record.Exact:
 		return math.MaxInt64
 	case s.RateYields:
-		return rate.MostKeys
+		return codec.MostKeys
 	case s.Kind == record.Counting:
-		return tier.MaxKeys(s.Goal())
+		return sorted.MaxTierKeys(s.Goal())
 	}
 	return s.Goal().MaxKeys()
 }

@@ -8,12 +8,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/span"
 )
 
 // A segment file is its pages and then a tail: the codec's index, a checksum
@@ -29,7 +29,7 @@ const (
 
 // segment is an immutable file of pages for one range of values.
 type segment struct {
-	span   span.Span      // a page is ready once it is verified
+	span   codec.Span     // a page is ready once it is verified
 	sorted sorted.Segment // unused in Bloom pages
 
 	record.Segment

@@ -4,11 +4,11 @@ import (
 	"errors"
 
 	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/build/extsort"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
-	"github.com/filterstore/filterstore/internal/extsort"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/sorted"
 )
 
 // sorter is an external sort on the store's memory and scratch files. It takes

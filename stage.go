@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/filterstore/filterstore/internal/bloom"
 	"github.com/filterstore/filterstore/internal/budget"
+	"github.com/filterstore/filterstore/internal/build/spill"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/spill"
 )
 
 // stage is a load's private copy of a Bloom filter's first layer. A value takes

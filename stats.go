@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/codec"
 )
 
 // Stats describes a filter at one moment.
@@ -90,7 +90,7 @@ func (f *filter) statsOf(s *snapshot) (Stats, error) {
 		count += s.net
 	}
 	if stats.Count = uint64(max(count, 0)); f.kind != Exact {
-		stats.FPRate += rate.Floor(stats.Count)
+		stats.FPRate += codec.CollisionRate(stats.Count)
 	}
 	return stats, nil
 }

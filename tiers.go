@@ -5,9 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/filterstore/filterstore/internal/rate"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/tier"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 )
 
 // sortedChanges is changes for sorted pages: the one layer of an Exact filter,
@@ -154,9 +153,9 @@ func (c *sortedChanges) chooseTier(b *build, tiers []*layer, adds func() sorted.
 	withRoom := func(n uint64) int {
 		return slices.IndexFunc(tiers, func(l *layer) bool { return sizeOf(l).distinct+n <= l.tier.Limit })
 	}
-	growth := rate.Growth{Incoming: c.adds.len(), Complete: c.isLoad}
+	growth := codec.Growth{Incoming: c.adds.len(), Complete: c.isLoad}
 	if len(tiers) == 0 && b.settings.Capacity > 0 {
-		first, _ := tier.Next(b.settings.Goal(), nil, growth)
+		first, _ := sorted.NextTier(b.settings.Goal(), nil, growth)
 		tiers = append(tiers, newLayer(layout{tier: first}, nil))
 	}
 	if withRoom(growth.Incoming) != 0 {
@@ -169,11 +168,11 @@ func (c *sortedChanges) chooseTier(b *build, tiers []*layer, adds func() sorted.
 	if i := withRoom(growth.Incoming); i >= 0 {
 		return tiers, i, nil
 	}
-	var plans []tier.Tier
+	var plans []sorted.Tier
 	for _, l := range tiers {
 		plans = append(plans, l.tier)
 	}
-	if next, ok := tier.Next(b.settings.Goal(), plans, growth); ok {
+	if next, ok := sorted.NextTier(b.settings.Goal(), plans, growth); ok {
 		tiers = append(tiers, newLayer(layout{tier: next}, nil))
 	}
 	return tiers, len(tiers) - 1, nil

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/record"
-	"github.com/filterstore/filterstore/internal/sorted"
 )
 
 // Union adds all keys of the sources, which may be in other stores, atomically

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
 	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // valuer turns keys into the 64-bit values that a filter stores.

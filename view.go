@@ -5,11 +5,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/folder"
 	"github.com/filterstore/filterstore/internal/journal"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/table"
+	"github.com/filterstore/filterstore/internal/pending/table"
 )
 
 // view is what a lookup reads: a filter's layers and pending values at one

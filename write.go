@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // Add puts key in the filter. Once it has returned nil, every lookup finds the

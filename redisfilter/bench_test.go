@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 	"github.com/filterstore/filterstore/internal/record"
 )
 

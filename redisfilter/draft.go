@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/bloom"
-	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -86,7 +86,7 @@ func (c *change) grow(ctx context.Context, incoming int) error {
 	for _, l := range v.layers {
 		plans, room = append(plans, l.Layer), room-min(room, l.Capacity())
 	}
-	plan := bloom.Next(goal, plans, rate.Growth{Incoming: uint64(incoming)}, record.MaxPages)
+	plan := bloom.Next(goal, plans, codec.Growth{Incoming: uint64(incoming)}, record.MaxPages)
 	if plan.Limit = min(plan.Limit, room/uint64(plan.Segments)); plan.Limit == 0 {
 		return fmt.Errorf("%w: with more keys, equal hashes alone would pass its false-positive rate", filterstore.ErrFull)
 	}

@@ -8,7 +8,7 @@ import (
 	"sort"
 	"strconv"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/record"
 )
 

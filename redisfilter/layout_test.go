@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
-	"github.com/filterstore/filterstore/internal/rate"
 	"github.com/filterstore/filterstore/internal/record"
 )
 
@@ -95,7 +95,7 @@ func TestLimitsKeepTheRate(t *testing.T) {
 			if settings.Check() != nil {
 				break
 			}
-			plan := bloom.Next(settings.Goal(), nil, rate.Growth{}, record.MaxPages)
+			plan := bloom.Next(settings.Goal(), nil, codec.Growth{}, record.MaxPages)
 			v := &view{record: &record.Filter{Settings: settings}}
 			v.layers = []layer{new(Store).place("f").newLayer(&settings, record.Layer{Bloom: plan, Segments: make([]record.Segment, plan.Segments)})}
 			var used []uint64

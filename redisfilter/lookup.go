@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 )
 
 // Has reports whether key may be in the filter, in one round trip. It finds

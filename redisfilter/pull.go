@@ -11,7 +11,7 @@ import (
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/archive"
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 )
 
 // Pull copies the filter into a local store, as [filterstore.Store.Import] does

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/codec"
 )
 
 // Stats returns the filter's Count, Capacity, FPRate, Layers and Bytes. It looks
@@ -37,7 +37,7 @@ func (v *view) stats(used [][]uint64) filterstore.Stats {
 	if r := v.record; r.Fixed || len(v.layers) == 1 && r.Capacity >= max(stats.Count, 1) {
 		stats.Capacity = r.Capacity
 	}
-	stats.FPRate += rate.Floor(stats.Count)
+	stats.FPRate += codec.CollisionRate(stats.Count)
 	return stats
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/archive"
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/record"
 )
 

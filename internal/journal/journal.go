@@ -16,9 +16,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/filterstore/filterstore/internal/cpu"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/release"
 )
 
 // The header, by index of word. It has a sector to itself.
@@ -394,7 +394,7 @@ func (j *File) TryAppend(words ...uint64) bool {
 }
 
 func (j *File) moveEnd(end Mark) {
-	release.Store(&j.header[atTail], uint64(end))
+	cpu.StoreRelease(&j.header[atTail], uint64(end))
 	j.end = end
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 var specs = []string{"bytes", "caseless", "hex:11", "int", "phone:CN", "uuid", "domain", "ip", "email:md5"}

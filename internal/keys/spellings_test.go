@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // checkSpellings requires that each key has the value of a normal form.

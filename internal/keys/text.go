@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // Keys that are not numbers are hashed as the bytes of their normal form.

@@ -3,7 +3,7 @@ package keys
 import (
 	"math"
 
-	"github.com/filterstore/filterstore/internal/keyhash"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // The commonest cases are written out in these methods. The fewer instructions

@@ -10,11 +10,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
-	"github.com/filterstore/filterstore/internal/keyhash"
-	"github.com/filterstore/filterstore/internal/sorted"
-	"github.com/filterstore/filterstore/internal/tier"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 	"github.com/filterstore/filterstore/internal/window"
 )
 
@@ -70,7 +69,7 @@ type Filter struct {
 type Layer struct {
 	Epoch    int64       `json:"epoch,omitempty"`
 	Bloom    bloom.Layer `json:"bloom,omitzero"`
-	Tier     tier.Tier   `json:"tier,omitzero"`
+	Tier     sorted.Tier `json:"tier,omitzero"`
 	Segments []Segment   `json:"segments,omitempty"`
 }
 
@@ -181,9 +180,9 @@ func (f *Filter) layerFits(i int) bool {
 	switch f.Kind {
 	case Bloom:
 		return l.Bloom.Valid() && l.Bloom.Pages <= MaxPages && l.Bloom.Segments == len(l.Segments) &&
-			l.Bloom.Rate >= 0 && l.Bloom.Limit <= uint64(l.Bloom.Pages)*PageSize*8 && l.Tier == tier.Tier{}
+			l.Bloom.Rate >= 0 && l.Bloom.Limit <= uint64(l.Bloom.Pages)*PageSize*8 && l.Tier == sorted.Tier{}
 	case Counting:
 		return l.Tier.Universe > 0 && l.Bloom == bloom.Layer{} && (i == 0 || f.Layers[i-1].Tier.Nests(l.Tier))
 	}
-	return l.Tier == tier.Tier{} && l.Bloom == bloom.Layer{}
+	return l.Tier == sorted.Tier{} && l.Bloom == bloom.Layer{}
 }

@@ -10,7 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/filterstore/filterstore/internal/rate"
+	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/window"
 )
 
@@ -38,8 +38,8 @@ type Settings struct {
 }
 
 // Goal is what the layers of one epoch must keep to.
-func (s Settings) Goal() rate.Goal {
-	goal := rate.Goal{Capacity: s.Capacity, Rate: s.FPRate, Fixed: s.Fixed}
+func (s Settings) Goal() codec.Goal {
+	goal := codec.Goal{Capacity: s.Capacity, Rate: s.FPRate, Fixed: s.Fixed}
 	if s.TTL > 0 {
 		goal.Shares = window.LiveEpochs
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/filterstore/filterstore/internal/bloom"
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 )
 
 // kernelRows measures rows of the base case again, in child processes that use other kernels.

@@ -1,0 +1,22 @@
+//go:build !(amd64 || arm64) || purego
+
+package bloom
+
+import (
+	"unsafe"
+
+	"github.com/filterstore/filterstore/internal/codec"
+)
+
+var kernels = []kernel{plain}
+
+// Has ORs the answers of layers for one value. It checks that their spans are whole.
+func Has(layers []Probe, v uint64) uint32 { return hasPlain(layers, v) }
+
+func testLines(spans []*codec.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
+	return testLinesPlain(spans, g, values, answers, first)
+}
+
+func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
+	setLinesPlain(base, shape, g, values)
+}

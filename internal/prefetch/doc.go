@@ -1,2 +1,0 @@
-// Package prefetch overlaps the cache misses of a batch.
-package prefetch

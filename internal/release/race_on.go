@@ -1,6 +1,0 @@
-//go:build race
-
-package release
-
-// Race reports whether the race detector is built in.
-const Race = true
