@@ -47,10 +47,13 @@ func (s *Store) execOnPrimary(ctx context.Context, pipe redis.Pipeliner, maxAge 
 	}
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello") // unlike ROLE and INFO, it needs no right
 	_ = pipe.Process(ctx, hello)                          // it only queues
-	cmds, _ := pipe.Exec(ctx)                             // each command holds its own error
+	cmds, err := pipe.Exec(ctx)
 	if hello.Val()["role"] == "replica" {
 		s.wasPrimary.Store(nil)
 		return errReplica
+	}
+	if _, refused := errors.AsType[redis.Error](err); err != nil && !refused {
+		return err
 	}
 	// A proxy may refuse HELLO, which is no reason to fail.
 	for _, cmd := range cmds[:len(cmds)-1] {

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
 )
@@ -64,7 +67,7 @@ const mostLostTurns = 5
 // retry calls try until it succeeds or fails under the filter's present settings.
 func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
 	for v, lostTurns := f.view.Load(), 0; ; {
-		tryErr := try(v)
+		tryErr := f.place.pastMigration(ctx, func() error { return try(v) })
 		if !errors.Is(tryErr, errStale) && !errors.Is(tryErr, ErrDataLost) {
 			return f.place.wrap(tryErr)
 		}
@@ -90,6 +93,23 @@ func (f *Filter) retry(ctx context.Context, try func(*view) error) error {
 		}
 		v = next
 		f.view.Store(v)
+	}
+}
+
+// pastMigration repeats a call for as long as a cluster refuses it because a slot
+// is on its way to another node, up to LockTimeout.
+func (s *Store) pastMigration(ctx context.Context, call func() error) error {
+	const pause = 20 * time.Millisecond
+	for start := time.Now(); ; {
+		err := call()
+		if err == nil || !redis.HasErrorPrefix(err, "TRYAGAIN") || time.Since(start) > s.opts.LockTimeout {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
 	}
 }
 

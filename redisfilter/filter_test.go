@@ -255,11 +255,17 @@ func movedSlot(t site) {
 	}
 	ok(t, f.AddBatch(ctx, keys[100:200]))
 	wantAll(t, f, keys[:200])
-	for _, node := range []*redis.Client{to, from, third} {
-		ok(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
-	}
-	if added := must(f.AddIfNewBatch(ctx, nil, keys)); countTrue(added) != 100 || countTrue(added[200:]) != 100 {
-		t.Fatalf("%d keys were new", countTrue(added))
+	// AddIfNew needs two keys of the slot, so it is refused until the move ends.
+	var refusals atomic.Int32
+	f.place.client.AddHook(afterEach{func([]redis.Cmder) error { return nil }, func(cmds []redis.Cmder) {
+		if err := cmds[0].Err(); err != nil && redis.HasErrorPrefix(err, "TRYAGAIN") && refusals.Add(1) == 1 {
+			for _, node := range []*redis.Client{to, from, third} {
+				ok(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
+			}
+		}
+	}})
+	if added := must(f.AddIfNewBatch(ctx, nil, keys)); countTrue(added) != 100 || countTrue(added[200:]) != 100 || refusals.Load() == 0 {
+		t.Fatalf("%d keys were new, after %d refusals", countTrue(added), refusals.Load())
 	}
 }
 

@@ -80,7 +80,7 @@ func (f *Filter) AddDespiteLoss(ctx context.Context, keys [][]byte) error {
 
 // despiteLoss returns a handle on the same filter that minds only losses from now on.
 func (f *Filter) despiteLoss(ctx context.Context) (*Filter, error) {
-	p := f.place.Store.place(f.Name())
+	p := f.place.place(f.Name())
 	p.ignoresMark = true
 	v, err := f.reload(ctx, p)
 	if err != nil {
