@@ -20,10 +20,14 @@ func (f *Filter) Add(ctx context.Context, key []byte) error { return f.AddBatch(
 
 // AddBatch is [Filter.Add] for each key, with the round trips of one for every
 // 16,384. If a key is bad it adds none. After any other error it may have added
-// some, and is safe to repeat.
+// some, and is safe to repeat; a [Loader] adds all or none.
+//
+// In a filter of ipv4 keys, a key may be a range, which stands for each of its addresses.
 func (f *Filter) AddBatch(ctx context.Context, keys [][]byte) error {
-	_, err := f.add(ctx, keys, nil)
-	return err
+	return spellOutRanges(f.view.Load().keyType, keys, func(keys [][]byte) error {
+		_, err := f.add(ctx, keys, nil)
+		return err
+	})
 }
 
 // AddIfNew adds key and reports true, unless [Filter.Has] would find it. Of

@@ -32,13 +32,15 @@ func (f *Filter) NewLoader() (*Loader, error) {
 	return &Loader{filter: f, view: f.view.Load(), spool: spool}, nil
 }
 
-// AddBatch gathers keys. If one is bad it takes none. It sends nothing to Redis.
+// AddBatch gathers keys, or ranges as in [Filter.AddBatch]. If one is bad it takes none. It sends nothing to Redis.
 func (l *Loader) AddBatch(keys [][]byte) error {
-	values, err := l.view.hash(nil, keys)
-	if err != nil {
-		return err
-	}
-	return l.gather(values)
+	return spellOutRanges(l.view.keyType, keys, func(keys [][]byte) error {
+		values, err := l.view.hash(nil, keys)
+		if err != nil {
+			return err
+		}
+		return l.gather(values)
+	})
 }
 
 func (l *Loader) gather(values []uint64) error {
