@@ -185,12 +185,22 @@ func TestKeysThatOutlivedOnePowerLossOutliveTheNext(t *testing.T) {
 
 func TestReaderNeverAnswersPastALostHead(t *testing.T) {
 	for how, harm := range map[string]func(dir string) error{
-		"zeroed":        func(dir string) error { return os.WriteFile(filepath.Join(dir, head.Name), make([]byte, 32), 0) },
+		"zeroed": func(dir string) error {
+			file, err := os.OpenFile(filepath.Join(dir, head.Name), os.O_WRONLY, 0)
+			if err != nil {
+				return err
+			}
+			_, err = file.Write(make([]byte, 32))
+			return errors.Join(err, file.Close())
+		},
 		"cut":           func(dir string) error { return os.Truncate(filepath.Join(dir, head.Name), 16) },
 		"deleted":       func(dir string) error { return os.Remove(filepath.Join(dir, head.Name)) },
 		"store removed": os.RemoveAll,
 	} {
 		t.Run(how, func(t *testing.T) {
+			if runtime.GOOS == "windows" && how != "zeroed" {
+				t.Skip("on Windows a mapped file can be neither cut nor taken from its name")
+			}
 			dir := t.TempDir()
 			add := func(number uint64) {
 				s := openStore(t, dir, Options{})

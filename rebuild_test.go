@@ -3,7 +3,6 @@ package filterstore
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 	"testing"
 )
@@ -33,7 +32,8 @@ func TestRebuildOverDamageKeepsSettingsAndReaders(t *testing.T) {
 	f := create(t, s, "f", Config{Keys: "phone:US", FPRate: 1e-6})
 	must(t, errors.Join(f.AddString("202 555 0143"), f.SetCursor([]byte("kept"))))
 	seen, err := openStore(t, s.dir, Options{ReadOnly: true}).Filter("f")
-	must(t, errors.Join(err, s.Close(), os.Remove(s.folder.Paths(f.record.Load())[0])))
+	must(t, errors.Join(err, s.Close()))
+	s.folder.Remove(s.folder.Paths(f.record.Load())[0]) // on Windows, os.Remove would leave its name to the reader
 
 	s = openStore(t, s.dir, Options{})
 	_, err = s.Filter("f")

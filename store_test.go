@@ -157,8 +157,10 @@ func TestDeleteAndRename(t *testing.T) {
 
 	must(t, s.DeleteFilter("new"))
 	wantError(t, s.DeleteFilter("new"), ErrNotFound)
-	if n := hits(t, create(t, s, "new", Config{}), keys); n != 0 || dataBytes(t, s, "*") != 0 {
-		t.Errorf("%d keys and %d bytes outlive their filter", n, dataBytes(t, s, "*"))
+	// On Windows, the files that the reader still has mapped go by the names of scratch files.
+	left := dataBytes(t, s, "*.seg") + dataBytes(t, s, "*.log")
+	if n := hits(t, create(t, s, "new", Config{}), keys); n != 0 || left != 0 {
+		t.Errorf("%d keys and %d bytes outlive their filter", n, left)
 	}
 	wantError(t, f.AddString("a"), ErrNotFound)
 	for _, handle := range []*Filter{f, seen} {

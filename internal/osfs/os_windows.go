@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 	"unsafe"
 
 	"github.com/edsrzf/mmap-go"
@@ -15,6 +16,7 @@ const anonymous = mmap.RDWR
 
 func adviseFile([]byte) {}
 
+// These are called through syscall.SyscallN, because their own Call allocates.
 var (
 	kernel32              = windows.NewLazySystemDLL("kernel32.dll")
 	prefetchVirtualMemory = kernel32.NewProc("PrefetchVirtualMemory")
@@ -26,7 +28,7 @@ func willNeed(b []byte) {
 		address *byte
 		size    int
 	}{unsafe.SliceData(b), len(b)}
-	_, _, _ = prefetchVirtualMemory.Call(uintptr(windows.CurrentProcess()), 1, uintptr(unsafe.Pointer(&entry)), 0)
+	_, _, _ = syscall.SyscallN(prefetchVirtualMemory.Addr(), uintptr(windows.CurrentProcess()), 1, uintptr(unsafe.Pointer(&entry)), 0)
 }
 
 // DiskFaults counts the page faults of this process. Windows has no cheap count
@@ -36,7 +38,7 @@ func DiskFaults() int64 {
 		size, faults uint32
 		_            [8]uintptr
 	}
-	_, _, _ = getProcessMemoryInfo.Call(uintptr(windows.CurrentProcess()), uintptr(unsafe.Pointer(&counters)), unsafe.Sizeof(counters))
+	_, _, _ = syscall.SyscallN(getProcessMemoryInfo.Addr(), uintptr(windows.CurrentProcess()), uintptr(unsafe.Pointer(&counters)), unsafe.Sizeof(counters))
 	return int64(counters.faults)
 }
 

@@ -4,6 +4,7 @@ package osfs
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -83,11 +84,13 @@ func (f FS) announce(e Event) error {
 
 // MakeDir durably creates a directory and its missing parents.
 func (f FS) MakeDir(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+	if info, err := os.Stat(path); err == nil {
+		if !info.IsDir() {
+			return fmt.Errorf("%s is a file where a directory is needed: %w", path, syscall.ENOTDIR)
+		}
 		return nil
 	}
-	parent := filepath.Dir(path)
-	if _, err := os.Stat(parent); errors.Is(err, fs.ErrNotExist) && parent != path {
+	if parent := filepath.Dir(path); parent != path {
 		if err := f.MakeDir(parent); err != nil {
 			return err
 		}
@@ -144,8 +147,14 @@ func (f FS) List(path string) ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
-// Stat describes a file.
-func (f FS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
+// Stat describes a file. os.SameFile tells it from one that takes its name later.
+func (f FS) Stat(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err == nil {
+		os.SameFile(info, info) // on Windows, only the first comparison looks up the file's identity
+	}
+	return info, err
+}
 
 // Rename replaces to by from.
 func (f FS) Rename(from, to string) error {

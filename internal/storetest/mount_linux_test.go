@@ -45,7 +45,9 @@ func inOwnMounts(t *testing.T) bool {
 		return true
 	}
 	t.Parallel()
-	child := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.v", "-test.run=^"+t.Name()+"$")
+	program, err := os.Executable()
+	must(t, err)
+	child := exec.CommandContext(t.Context(), program, "-test.v", "-test.run=^"+t.Name()+"$")
 	if testing.Short() {
 		child.Args = append(child.Args, "-test.short")
 	}
