@@ -51,9 +51,6 @@ func (s *Store) openWriter() error {
 	if err := files.MakeDir(s.dir); err != nil {
 		return err
 	}
-	if err := files.Touch(filepath.Join(s.dir, lockName)); err != nil {
-		return err
-	}
 	err := osfs.Retry(s.options.LockTimeout, func() (done bool, err error) {
 		s.lock, err = files.TryLock(filepath.Join(s.dir, lockName))
 		return s.lock != nil || err != nil, err
