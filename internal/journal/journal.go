@@ -12,6 +12,7 @@ import (
 	"errors"
 	"math/bits"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -364,7 +365,7 @@ func (j *File) Grow(n int) error {
 func (j *File) Append(words ...uint64) error {
 	return j.guardStores(func() (err error) {
 		if len(words) >= directLen {
-			if err = j.write(words); err == nil {
+			if err = j.write(forWriting(words)); err == nil {
 				j.moveEnd(j.end.plusAll(words))
 			}
 			return err
@@ -377,6 +378,15 @@ func (j *File) Append(words ...uint64) error {
 		}
 		return err
 	})
+}
+
+// forWriting copies words on Windows. There all that may reach a file's WriteAt
+// is put on the heap, which would cost each single change an allocation.
+func forWriting(words []uint64) []uint64 {
+	if runtime.GOOS == "windows" {
+		return append([]uint64(nil), words...)
+	}
+	return words
 }
 
 // TryAppend is Append, if that takes no system call. It may fault, and has then added nothing.
