@@ -269,6 +269,7 @@ func TestStoreThatIsCopiedOver(t *testing.T) {
 			must(t, os.Chtimes(filepath.Join(live, head.Name), time.Time{}, time.Unix(1e9, 0)))
 			s, err := Open(live, &Options{ReadOnly: readOnly, manual: true})
 			must(t, err)
+			defer s.Close()
 			f, err := s.Filter("f")
 			must(t, err)
 			wantAll(t, f, keyRange(0, 2000))
@@ -277,7 +278,6 @@ func TestStoreThatIsCopiedOver(t *testing.T) {
 			if err := missing(f, keyRange(2000, 3000)); err != nil && !errors.Is(err, ErrCorrupt) {
 				t.Errorf("related %v, read-only %v: %v", related, readOnly, err)
 			}
-			s.Close()
 		}
 	}
 }

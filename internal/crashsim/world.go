@@ -1,6 +1,7 @@
 package crashsim
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -109,6 +110,9 @@ func (w World) Admits(seen World) error {
 
 // Admits is [World.Admits] for one filter.
 func (f *Filter) Admits(seen *Filter) error {
+	if seen == nil {
+		return errors.New("it could not be read")
+	}
 	if seen.Settings != f.Settings || seen.Cursor != f.Cursor {
 		return fmt.Errorf("settings and cursor are %s %q, not %s %q", seen.Settings, seen.Cursor, f.Settings, f.Cursor)
 	}
