@@ -115,6 +115,37 @@ func probeGo(p *Probe, v uint64) (count uint32) {
 	return count
 }
 
+// PageOf returns the page for v and its span, for codecs that share the Index but
+// read their own pages. The page is nil if it or its Index is not ready.
+func (p *Probe) PageOf(v uint64) (*Page, *codec.Span) {
+	v = p.stored(v)
+	s := p.segment(v)
+	page := s.pageOf(v)
+	if page == nil {
+		return nil, nil
+	}
+	return page, s.span
+}
+
+// PagesOf sets pages[i] to the page that PageOf returns for values[i]. Learn
+// must not have been called on the segments.
+func (p *Probe) PagesOf(values []uint64, pages []*Page) {
+	var (
+		left   leftovers
+		unused [lotLen]uint32
+	)
+	for start := 0; start < len(values); start += lotLen {
+		lot := values[start:min(start+lotLen, len(values))]
+		locate(p, lot, unused[:], &left)
+		for i, page := range left.pages[:len(lot)] {
+			if page == &noPage {
+				page = nil
+			}
+			pages[start+i] = page
+		}
+	}
+}
+
 // lotLen is how many values of a batch are located before any is counted.
 const lotLen = 256
 
