@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"bufio"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip, "cutsegments": cutSegments,
+			"zip": zipFiles, "suffix": suffix,
 		},
 	})
 }
@@ -78,6 +80,25 @@ func cutGzip(ts *testscript.TestScript, _ bool, args []string) {
 	_, err := io.WriteString(w, ts.ReadFile(args[0]))
 	ts.Check(errors.Join(err, w.Close()))
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]+".gz"), []byte(packed.String()[:packed.Len()*9/10]), 0o600))
+}
+
+// zip ARCHIVE FILE... writes a zip archive.
+func zipFiles(ts *testscript.TestScript, _ bool, args []string) {
+	var packed strings.Builder
+	w := zip.NewWriter(&packed)
+	for _, name := range args[1:] {
+		member, err := w.Create(name)
+		ts.Check(err)
+		_, err = io.WriteString(member, ts.ReadFile(name))
+		ts.Check(err)
+	}
+	ts.Check(w.Close())
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(packed.String()), 0o600))
+}
+
+// suffix FILE TEXT puts text at the end of every line.
+func suffix(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), "\n", args[1]+"\n")), 0o600))
 }
 
 // cutsegments STORE cuts a store's segment files short.

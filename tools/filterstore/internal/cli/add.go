@@ -22,6 +22,7 @@ func (a *app) addCommand() *cobra.Command {
 when the input ends; if any of it cannot be read, nothing changes.`,
 		Example: `  filterstore add ./store optout new.txt
   filterstore add ./store optout joined.txt --remove left.txt
+  filterstore add ./store optout changes.csv --column 1 --remove-if 3=D
   filterstore add ./store optout uk.csv --column mobile --region GB --rejects bad.csv`,
 		Args:              takes(2, anyNumber),
 		ValidArgsFunction: a.completeFilter,
@@ -32,6 +33,8 @@ when the input ends; if any of it cannot be read, nothing changes.`,
 	flags.register(cmd)
 	flags.registerRegion(cmd)
 	cmd.Flags().StringArrayVar(&removals, "remove", nil, "remove the keys in this `FILE` in the same step; may be repeated")
+	cmd.Flags().StringArrayVar(&flags.removeIf, "remove-if", nil,
+		"remove the keys of the rows in which `COLUMN=VALUE`, and add the others; a key's last row wins; may be repeated")
 	cmd.Flags().BoolVar(&force, "force", false, forceRemovalHelp)
 	return cmd
 }
@@ -41,10 +44,19 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 	if slices.Contains(additions, "-") && slices.Contains(removals, "-") {
 		return errors.New("standard input cannot hold both the keys to add and those to remove; name a file for one")
 	}
+	changeFile := len(flags.removeIf) > 0
+	if changeFile && len(removals) > 0 {
+		return errors.New("--remove-if and --remove do not go together; apply one file after the other")
+	}
+	if changeFile {
+		a.shareMemoryWithValueSet()
+	}
+	removes := changeFile || len(removals) > 0
+	flags.Patient = true
 	return a.withKeys(flags, changeBatch, [][]string{additions, removals}, func(in *keyInput) error {
 		return a.withFilter(location, name, flags.region, toChange, func(f filter) error {
 			cfg := f.Config()
-			if len(removals) > 0 && cfg.Kind == filterstore.Bloom {
+			if removes && cfg.Kind == filterstore.Bloom {
 				return fmt.Errorf("%q is a bloom filter, which cannot forget a key; create it with --kind counting or --kind exact", name)
 			}
 			l, err := f.newLoad()
@@ -52,11 +64,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 				return err
 			}
 			defer l.Close()
-			in.keyType = cfg.Keys
-			if _, err := in.feed(in.readers[1], l.RemoveBatch); err != nil {
-				return err
-			}
-			added, err := in.feed(in.readers[0], l.AddBatch)
+			added, err := in.feedChange(f, l)
 			if err != nil {
 				return err
 			}
@@ -77,7 +85,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			did, notes := "added "+counted(outcome.Added, "key")+" to", ""
 			if len(additions) == 0 {
 				did = "removed " + counted(outcome.Removed, "key") + " from"
-			} else if len(removals) > 0 {
+			} else if removes {
 				did += " and removed " + commas(outcome.Removed) + " from"
 			}
 			if cfg.Kind == filterstore.Exact && outcome.Added < added {
@@ -90,4 +98,19 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			return nil
 		})
 	})
+}
+
+// feedChange gives a load the keys to add and those to remove, and counts the former.
+func (in *keyInput) feedChange(f filter, l load) (added uint64, err error) {
+	in.compares = true
+	if err := in.expect(f.Config().Keys); err != nil {
+		return 0, err
+	}
+	if len(in.flags.removeIf) > 0 {
+		return in.feedChangeFile(f, l)
+	}
+	if _, err := in.feed(in.readers[1], l.RemoveBatch); err != nil {
+		return 0, err
+	}
+	return in.feed(in.readers[0], l.AddBatch)
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
@@ -77,56 +79,105 @@ func gather[T bool | uint64](in *keyInput, b *input.Batch, dst []T, call func(ds
 	return dst, err
 }
 
-// checkNotHashCount refuses a HASH:count list that is read without its column. Hex keys would
-// all be rejected, and others would never match; for those, only a digest's length is telling.
-func (in *keyInput) checkNotHashCount(b *input.Batch) error {
-	const shortestDigest = 32
-	if !b.First || len(b.Keys) == 0 || in.flags.column != "" || !input.IsHashCount(b.Keys[0]) {
-		return nil
-	}
-	if !strings.HasPrefix(string(in.keyType), "hex") && (in.flags.raw || bytes.IndexByte(b.Keys[0], ':') < shortestDigest) {
-		return nil
-	}
-	return &input.Error{Name: b.Source.Name, Line: b.Line(0),
-		Err: fmt.Errorf("%.100q has the form HASH:count\nAdd --column 1 to take the hash alone", b.Keys[0])}
-}
-
 // settle stops the run at b's first bad record, or writes them all to the rejects.
 func (in *keyInput) settle(b *input.Batch) error {
-	if in.keyType == "" || in.keyType == "bytes" { // the other types refuse such keys
-		in.notUTF8 += uint64(b.NotUTF8)
+	if in.keyType != "" && in.keyType != "bytes" { // the other types refuse such keys
+		b.Tally.NotUTF8 = 0
 	}
+	in.tally.Add(b.Tally)
 	if len(b.Bad) == 0 {
 		return nil
 	}
-	if in.rejects != nil {
-		in.rejected += uint64(len(b.Bad))
-		return in.rejects.Write(b)
+	if in.rejects == nil {
+		return in.explainBad(b, "Correct it, or set bad keys aside with --rejects FILE.")
 	}
-	bad, table := b.Bad[0], b.Source.Table
-	next := "Correct it, or set bad keys aside with --rejects FILE."
-	switch {
-	case table == nil && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1:
-		next = "If this is a table, add --column NAME or --column N. " + next
-	case (table == nil || table.Header == "") && bad.Line == 1:
-		next = "If this row holds column names, add --header. " + next
-	case table != nil && strings.Trim(in.flags.column, "0123456789") == "" && bad.Line <= 5:
-		next = "If this row holds column names under a title, use --column NAME. " + next
-	}
-	err := fmt.Errorf("bad key %.100q: %s\n%s", bad.Key, bad.Reason, next)
-	if bad.Key == nil && bad.Row != nil {
-		err = fmt.Errorf("bad row %.100q: %s\n%s", bad.Row, bad.Reason, next)
-	}
-	return &input.Error{Name: b.Source.Name, Line: bad.Line, Err: err}
+	in.rejected += uint64(len(b.Bad))
+	return in.rejects.Write(b)
 }
 
-// notes is the part of a summary that tells of bad and doubtful keys.
-func (in *keyInput) notes() (text string) {
-	if in.rejected > 0 {
-		text = fmt.Sprintf("; %s set aside in %s", counted(in.rejected, "bad key"), in.flags.rejects)
+// explainBad describes b's first bad record, with the advice that fits it and then the last.
+func (in *keyInput) explainBad(b *input.Batch, last string) error {
+	bad, table := b.Bad[0], b.Source.Table
+	var advice []string
+	advise := func(applies bool, text string) {
+		if applies {
+			advice = append(advice, text)
+		}
 	}
-	if in.notUTF8 > 0 {
-		text += fmt.Sprintf("; %s not in UTF-8, where accents match only the same bytes (save the file as UTF-8)", counted(in.notUTF8, "key"))
+	byNumber := table != nil && strings.Trim(strings.Join(in.flags.Columns, ""), "+0123456789") == ""
+	advise(!utf8.Valid(bad.Key) && in.hash == nil, "Name the file's encoding, such as --encoding windows-1252, gbk or shift_jis.")
+	advise(table == nil && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
+	advise((table == nil || table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")
+	advise(byNumber && bad.Line > 1 && bad.Line <= 5, "If this row holds column names under a title, use --column NAME.")
+	advise(in.detected && bad.Key != nil, fmt.Sprintf("The key type %s was chosen from the first keys; --keys bytes takes any text.", in.keyType))
+
+	var what string
+	switch {
+	case in.hash != nil:
+		what = "bad row: " + bad.Reason
+	case in.mayBePassword(bad.Key) && !input.IsColumnName(bad.Key):
+		what = "bad key: it is not a digest, and is not shown because it may be a password"
+		advise(!in.detected, "If the keys are passwords, add --hash "+hashesOf[in.keyType]+", whichever made the list.")
+	case bad.Key == nil:
+		what = fmt.Sprintf("bad row %.100q: %s", bad.Row, bad.Reason)
+	default:
+		what = fmt.Sprintf("bad key %.100q: %s", bad.Key, bad.Reason)
+	}
+	return &input.Error{Name: b.Source.Name, Line: bad.Line, Err: fmt.Errorf("%s\n%s", what, strings.Join(append(advice, last), " "))}
+}
+
+// hashesOf names the values of --hash that give each key type.
+var hashesOf = map[filterstore.KeyType]string{"hex:32": "md5 or --hash ntlm", "hex:40": "sha1", "hex:64": "sha256"}
+
+// digestOrAddress matches what is no password: a damaged digest, or an e-mail address.
+var digestOrAddress = regexp.MustCompile(`[[:xdigit:]]{16}|^[^@\s]+@[^@\s]+\.\pL{2,}$`)
+
+// mayBePassword reports that a filter of digests has refused what could be a password without its --hash.
+func (in *keyInput) mayBePassword(key []byte) bool {
+	return key != nil && hashesOf[in.keyType] != "" && !digestOrAddress.Match(key)
+}
+
+// An allBad notices an input of which no key could be used. Setting them all aside would pass for success.
+type allBad struct {
+	anyGood   bool
+	first     error // describes the first bad record
+	passwords bool  // that may be one
+}
+
+func (a *allBad) note(in *keyInput, b *input.Batch) {
+	a.anyGood = a.anyGood || len(b.Keys) > 0
+	if a.first == nil && !a.anyGood && len(b.Bad) > 0 {
+		a.first = in.explainBad(b, "Every key was bad, so nothing was done; see that the column and the key type are the right ones.")
+		a.passwords = in.mayBePassword(b.Bad[0].Key)
+	}
+}
+
+// verdict returns an error if every key was bad.
+func (a *allBad) verdict(in *keyInput) error {
+	if a.anyGood || a.first == nil {
+		return nil
+	}
+	if a.passwords {
+		_ = in.rejectsFile.Truncate(0) // a device or a pipe cannot be emptied
+	}
+	return a.first
+}
+
+// notes is the part of a summary that tells of bad, skipped and doubtful keys.
+func (in *keyInput) notes() (text string) {
+	note := func(count uint64, noun, rest string) {
+		if count > 0 {
+			text += "; " + counted(count, noun) + " " + rest
+		}
+	}
+	note(in.rejected, "bad key", "set aside in "+in.flags.rejects)
+	note(in.tally.LeftOut, "row", "left out by --where")
+	note(in.tally.Comments, "comment", "skipped")
+	note(in.tally.NotUTF8, "key", "not in UTF-8, where accents match only the same bytes (name the file's encoding with --encoding)")
+	for _, remark := range []string{in.hint, in.doubt} {
+		if remark != "" {
+			text += "; " + remark
+		}
 	}
 	return text
 }

@@ -24,17 +24,19 @@ func (c *checkFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVarP(&c.absent, "absent", "v", false, "select the lines that are absent")
 	flags.BoolVar(&c.count, "count", false, "print only how many lines are selected")
-	flags.BoolVar(&c.mark, "mark", false, `print every line, after "present" or "absent"`)
+	flags.BoolVar(&c.mark, "mark", false, `print every line, after "present", "absent", "skipped" or "rejected"`)
 	flags.StringVarP(&c.output, "output", "o", "", "write to this `FILE`, whole or not at all, and exit 0 even if no line is selected")
 }
 
 func (a *app) checkCommand() *cobra.Command {
 	var flags checkFlags
+	var subdomains bool
 	cmd := &cobra.Command{
 		Use:   "check STORE NAME [FILE...]",
 		Short: "Print the lines that are in a filter",
 		Long: `Print the lines of FILEs, or of standard input, whose key is present, in order.
-A table comes back with its header, and with its rows as they were written.
+A table comes back with its header, and with its rows as they were written. With
+several --column flags, a row is present if any of its keys is.
 
 The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 		Example: `  echo alice@example.com | filterstore check ./store users
@@ -45,14 +47,14 @@ The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.withChecks(&flags, args[2:], func(in *keyInput) error {
 				return a.withFilter(args[0], args[1], flags.keys.region, toRead, func(f filter) error {
-					in.keyType = f.Config().Keys
-					return a.check(&flags, in, describe(args[1], f.Config()), f.HasBatch)
+					return a.checkFilter(&flags, in, args[1], f, subdomains)
 				})
 			})
 		},
 	}
 	flags.register(cmd)
 	flags.keys.registerRegion(cmd)
+	cmd.Flags().BoolVar(&subdomains, "subdomains", false, "a name is also present if a domain above it is; for domain keys")
 	return cmd
 }
 
@@ -64,14 +66,40 @@ func (a *app) withChecks(flags *checkFlags, files []string, use func(*keyInput) 
 	case samePath(flags.output, flags.keys.rejects):
 		return errOutputIsRejects
 	}
+	flags.keys.EveryLine = flags.mark
 	return a.withKeys(&flags.keys, lookupBatch, [][]string{orStdin(files)}, use)
 }
 
 type hasBatch func(dst []bool, keys [][]byte) ([]bool, error)
 
-// check looks up every key with has, and prints what the flags ask for.
-func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatch) error {
-	var checked, present, chosen uint64
+// A checkTarget is what a check asks.
+type checkTarget struct {
+	description string
+	has         hasBatch
+	isEmpty     func() bool // nil if that cannot be told
+}
+
+func (a *app) checkFilter(flags *checkFlags, in *keyInput, name string, f filter, subdomains bool) (err error) {
+	cfg := f.Config()
+	target := checkTarget{describe(name, cfg), f.HasBatch, func() bool {
+		stats, err := f.Stats()
+		return err == nil && stats.Count == 0
+	}}
+	if subdomains {
+		if target.has, err = withParents(f.HasBatch, cfg.Keys); err != nil {
+			return err
+		}
+	}
+	in.compares = true
+	if err := in.expect(cfg.Keys); err != nil {
+		return err
+	}
+	return a.check(flags, in, target)
+}
+
+// check looks up every key, and prints what the flags ask for.
+func (a *app) check(flags *checkFlags, in *keyInput, target checkTarget) error {
+	var present, absent, chosen uint64
 	if isStdout(flags.output) && !flags.count {
 		if err := in.willPrint(); err != nil {
 			return err
@@ -83,9 +111,9 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 			records = output.NewWriter(w, "answer")
 		}
 		err := in.each(in.readers[0], "checking",
-			func(j *job) error { return flags.answer(j, in, has) },
+			func(j *job) error { return flags.answer(j, in, target.has) },
 			func(j *job) error {
-				checked, present = checked+uint64(len(j.answers)), present+countTrue(j.answers)
+				present, absent = present+j.present, absent+j.absent
 				if flags.count {
 					return nil
 				}
@@ -93,9 +121,9 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 			})
 		switch chosen = present; {
 		case flags.mark:
-			chosen = checked
+			chosen = present + absent
 		case flags.absent:
-			chosen = checked - present
+			chosen = absent
 		}
 		if err == nil && flags.count {
 			_, err = fmt.Fprintln(w, chosen)
@@ -105,7 +133,17 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 	if err != nil {
 		return err
 	}
-	a.summarize("found %s of %s in %s%s", commas(present), counted(checked, "key"), against, in.notes())
+	if present == 0 && target.isEmpty != nil && target.isEmpty() {
+		a.say("filterstore: warning: " + target.description + " is empty, so every key is absent")
+	}
+	noun := "key"
+	if len(flags.keys.Columns) > 1 {
+		noun = "row"
+	}
+	if absent == 0 {
+		in.doubt = ""
+	}
+	a.summarize("found %s of %s in %s%s", commas(present), counted(present+absent, noun), target.description, in.notes())
 	if chosen == 0 && flags.output == "" {
 		return errNoneChosen
 	}
@@ -115,22 +153,15 @@ func (a *app) check(flags *checkFlags, in *keyInput, against string, has hasBatc
 // answer looks up a job's keys and prepares its text.
 func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch) (err error) {
 	j.answers, err = gather(in, &j.Batch, j.answers, has)
+	if err != nil || len(j.answers) < len(j.Keys) { // a bad key is about to end the run
+		return err
+	}
+	j.present, j.absent = output.CountAnswers(&j.Batch, j.answers)
 	switch {
 	case c.mark:
 		j.text = output.AppendMarked(j.text[:0], &j.Batch, j.answers)
 	case !c.count:
 		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, !c.absent)
 	}
-	return err
-}
-
-func countTrue(answers []bool) (n uint64) {
-	for _, answer := range answers {
-		var one uint64 // set this way, it compiles to no branch
-		if answer {
-			one = 1
-		}
-		n += one
-	}
-	return n
+	return nil
 }

@@ -34,7 +34,11 @@ keys.`,
 					return err
 				}
 				defer f.Close()
-				return a.check(&flags, in, fmt.Sprintf("%s (%s bloom filter)", args[0], f.Info().Format), foreignLookup(f))
+				if err := in.expect("bytes"); err != nil {
+					return err
+				}
+				description := fmt.Sprintf("%s (%s bloom filter)", args[0], f.Info().Format)
+				return a.check(&flags, in, checkTarget{description: description, has: foreignLookup(f)})
 			})
 		},
 	}

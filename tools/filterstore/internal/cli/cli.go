@@ -97,6 +97,7 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 		a.renameCommand(), a.dumpCommand(), a.backupCommand(), a.exportCommand(), a.importCommand(),
 		a.checkFileCommand(), a.serveCommand(), a.pushCommand(), a.pullCommand(), a.acceptLossCommand(),
 	)
+	refuseRepeatedFlags(root)
 	return root
 }
 

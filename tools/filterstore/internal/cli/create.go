@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -23,20 +24,22 @@ func (a *app) createCommand() *cobra.Command {
 		Short: "Make a filter, empty or from files",
 		Long: `Make a filter, and the store if it is missing. With FILEs ("-" is standard
 input) the filter appears once they are all loaded, sized for them unless
---capacity is given.
+--capacity is given. Without --keys, a list of digests, UUIDs, IP addresses or
+e-mail addresses, or a hosts file, gets the key type that suits it.
 
 --replace swaps in new contents in one step, while readers go on. Settings that
 are not given stay as they were.`,
 		Example: `  filterstore create ./store optout registry.txt.gz --keys phone:US
-  filterstore create ./store pwned hashes.txt --keys hex:40 --column 1 --fp-rate 1e-6
+  filterstore create ./store pwned hashes.txt --column 1 --fp-rate 1e-6
   filterstore create ./store seen --capacity 5G --ttl 7d
   filterstore create ./store optout today.txt --replace`,
 		Args:              takes(2, anyNumber),
 		ValidArgsFunction: a.completeFilter,
 		RunE:              func(_ *cobra.Command, args []string) error { return a.create(&flags, args[0], args[1], args[2:]) },
 	}
-	flags.config.register(cmd, "0.01")
+	flags.config.register(cmd, "chosen from the first keys")
 	flags.keys.register(cmd)
+	flags.keys.Patient = true
 	cmd.Flags().BoolVar(&flags.replace, "replace", false, "replace the filter's contents if it exists")
 	cmd.Flags().BoolVar(&flags.force, "force", false, forceHelp)
 	return cmd
@@ -46,7 +49,7 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 	if flags.force && !flags.replace {
 		return errForceAlone
 	}
-	if len(files) == 0 && flags.keys != (keyFlags{}) {
+	if len(files) == 0 && flags.keys.anyGiven() {
 		return errors.New("there is no FILE to read keys from; name one, or - for standard input")
 	}
 	if err := flags.config.check(len(files) > 0 || flags.replace); err != nil {
@@ -58,10 +61,10 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 			if err != nil {
 				return err
 			}
-			if len(files) > 0 {
-				old.config.Capacity = 0
+			cfg, err := flags.settings(in, old, location, len(files) > 0)
+			if err != nil {
+				return err
 			}
-			cfg := flags.config.over(old.config)
 			var count uint64
 			if len(files) == 0 && !old.exists {
 				err = s.create(name, cfg)
@@ -83,14 +86,44 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 				a.say(fmt.Sprintf("filterstore: the old settings of %q could not be read, and its keys are now bytes; "+
 					"if they were of another type, drop it and create it with --keys", name))
 			}
-			notes := in.notes()
+			notes := "; " + in.describeKeys(made.Config())
+			if stats, err := made.Stats(); err == nil && count > 0 { // the filter is made, so a failure here is not the command's
+				notes += "; " + size(stats.Bytes)
+			}
+			notes += in.notes()
 			if stdin, err := os.Stdin.Stat(); err == nil && len(files) == 0 && stdin.Mode()&os.ModeCharDevice == 0 {
-				notes = "; standard input is read only if a FILE is -"
+				notes = "; standard input is read only if a FILE is -" + notes
 			}
 			a.summarize("%s %s from %s%s", verb, describe(name, made.Config()), counted(count, "key"), notes)
 			return nil
 		})
 	})
+}
+
+// settings returns those of the new contents: the flags, over the old filter's settings or what suits the input.
+func (flags *createFlags) settings(in *keyInput, old former, location string, hasFiles bool) (cfg filterstore.Config, err error) {
+	if old.config.Keys != "" {
+		if hasFiles {
+			old.config.Capacity = 0
+		}
+		if !isURL(location) {
+			old.config.FPRate = 0 // the store keeps it, and knows whether it was stated or may follow the size
+		}
+		cfg = flags.config.over(old.config)
+		in.compares = flags.config.keys == ""
+		return cfg, in.expect(cfg.Keys)
+	}
+	cfg = flags.config.forNewFilter()
+	switch {
+	case old.exists: // it is damaged, and the store may still know its key type
+	case cfg.Keys == "" && in.hash != nil:
+		cfg.Keys = filterstore.KeyType(in.hash.KeyType())
+		in.compares = true
+	case cfg.Keys == "" && hasFiles && !flags.keys.Raw:
+		cfg.Keys, err = in.chooseKeyType(cfg)
+		return cfg, err
+	}
+	return cfg, in.expect(cfg.Keys)
 }
 
 // former is what create knows of the filter that it replaces.
@@ -131,13 +164,20 @@ func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput
 		return 0, err
 	}
 	defer l.Close()
-	in.keyType = cfg.Keys
 	count, err := in.feed(in.readers[0], l.AddBatch)
-	if err == nil {
-		err = allow(count)
+	switch {
+	case err != nil:
+		return 0, err
+	case count == 0 && in.tally.LeftOut > 0:
+		return 0, fmt.Errorf("--where selected none of the %s, so nothing was done; check its column and value", counted(in.tally.LeftOut, "row"))
+	case count == 0 || cfg.Keys != "ipv4":
+		if err := allow(count); err != nil {
+			return 0, err
+		}
 	}
-	if err == nil {
-		err = a.withProgress("writing", l.CommitContext)
-	}
-	return count, err
+	// One range stands for many addresses, which only the load has counted.
+	approve := func(o filterstore.Outcome) error { return allow(max(count, o.Count)) }
+	return count, a.withProgress("writing", func(ctx context.Context) error {
+		return l.CommitContext(filterstore.WithApproval(ctx, approve))
+	})
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/filterstore/filterstore/tools/filterstore/internal/recent"
 )
 
-// dedupRate is low because here a false positive drops a line.
-const dedupRate = 1e-9
-
 type dedupFlags struct {
 	config configFlags
 	keys   keyFlags
@@ -30,7 +27,9 @@ func (a *app) dedupCommand() *cobra.Command {
 		Short: "Print and add the lines not seen before",
 		Long: `Print the lines of FILEs, or of standard input, that the filter has not seen,
 and add them. A line is written before it is recorded, so a run that is killed
-may repeat lines next time but drops none. The filter is made if it is missing.`,
+may repeat lines next time but drops none. The filter is made if it is missing.
+
+The key is the whole line, or the cells of all --column flags together.`,
 		Example: `  tail -f urls.log | filterstore dedup ./store seen --ttl 7d
   filterstore dedup ./store mailed signups.csv --column email --keys caseless --output new.csv`,
 		Args:              takes(2, anyNumber),
@@ -50,9 +49,10 @@ may repeat lines next time but drops none. The filter is made if it is missing.`
 			})
 		},
 	}
-	flags.config.register(cmd, "1e-9")
+	flags.config.register(cmd, "bytes")
 	flags.keys.register(cmd)
 	flags.keys.registerRegion(cmd)
+	flags.keys.OneKey = true
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "", "write to this `FILE`, and record its lines only once it is whole")
 	return cmd
 }
@@ -61,16 +61,16 @@ may repeat lines next time but drops none. The filter is made if it is missing.`
 func (a *app) dedupInto(s localStore, name string, flags *dedupFlags, in *keyInput) error {
 	f, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
-	var base filterstore.Config
-	switch fresh, _ := flags.config.over(base).Resolve(); {
+	cfg := flags.config.forNewFilter()
+	switch {
 	case err == nil:
-		base = f.Config()
+		cfg = flags.config.over(f.Config())
 	case !missing:
 		return err
-	case fresh.Kind != filterstore.Exact:
-		base.FPRate = dedupRate
+	case cfg.Keys == "" && in.hash != nil:
+		cfg.Keys = filterstore.KeyType(in.hash.KeyType())
 	}
-	_, err = s.CreateFilterIfNotExists(name, flags.config.over(base))
+	_, err = s.CreateFilterIfNotExists(name, cfg)
 	if errors.Is(err, filterstore.ErrConfigMismatch) {
 		err = fmt.Errorf("%w; leave the flag out, or choose another name", err)
 	}
@@ -104,7 +104,13 @@ func (d *dedupRun) run(path string) error {
 	if cfg.Kind == filterstore.Counting {
 		return errors.New("dedup needs a bloom or exact filter: from a counting one, removing a line that it had skipped could lose another")
 	}
-	d.in.keyType = cfg.Keys
+	if len(d.in.flags.Columns) > 1 && d.in.hash == nil && cfg.Keys != "bytes" && cfg.Keys != "caseless" {
+		return fmt.Errorf("in dedup the columns together are the key, which needs bytes or caseless keys, not %s; "+
+			"if they are parts of one key, join them as in --column A+B", cfg.Keys)
+	}
+	if err := d.in.expect(cfg.Keys); err != nil {
+		return err
+	}
 	d.room = math.MaxUint64
 	if cfg.Fixed {
 		stats, err := d.filter.Stats()

@@ -2,13 +2,9 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
@@ -22,53 +18,25 @@ const (
 	lookupBatch = 128 << 10
 )
 
-// keyFlags are the flags of every subcommand that reads keys.
-type keyFlags struct {
-	column, delimiter string
-	header, raw       bool
-	rejects           string
-	region            string
-}
-
-func (k *keyFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVarP(&k.column, "column", "c", "", "the input is a table, and the key is in the column with this `NAME|N`")
-	flags.StringVarP(&k.delimiter, "delimiter", "d", "", "the `character` between columns, or \"tab\" (default: found from the first rows)")
-	flags.BoolVar(&k.header, "header", false, "the first row holds column names, not a key")
-	flags.BoolVar(&k.raw, "raw", false, "every byte of a line counts: keep spaces, CR and blank lines")
-	flags.StringVar(&k.rejects, "rejects", "", "write bad keys to this `FILE` and go on")
-}
-
-func (k *keyFlags) registerRegion(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&k.region, "region", "", "read national phone numbers as those of this `country`, such as GB")
-}
-
-func (k *keyFlags) options() (input.Options, error) {
-	opts := input.Options{Column: k.column, Header: k.header, Raw: k.raw}
-	switch d := k.delimiter; {
-	case d == "":
-	case strings.EqualFold(d, "tab"), d == `\t`:
-		opts.Delimiter = '\t'
-	case len(d) == 1 && !strings.ContainsAny(d, "\"\r\n"):
-		opts.Delimiter = d[0]
-	default:
-		return opts, fmt.Errorf("--delimiter %q: give one ASCII character, such as , or ; or the word tab", d)
-	}
-	return opts, nil
-}
-
 // keyInput is one run's keys: where they come from and where the bad ones go.
 type keyInput struct {
 	app     *app
 	flags   *keyFlags
 	readers []*input.Reader
-	keyType filterstore.KeyType // of the filter, for advice on bad keys
-	noBar   bool                // results are going to the terminal
+	hash    *input.Hash // nil without --hash
+	noBar   bool        // results are going to the terminal
+
+	keyType  filterstore.KeyType // of the filter
+	detected bool                // it was chosen from the first keys
+	compares bool                // the first keys of each input are compared with it
+	compared int                 // how many of the present input have been
 
 	rejectsFile *os.File
 	rejects     *output.Rejects // nil if a bad key stops the run
 	rejected    uint64
-	notUTF8     uint64
+	tally       input.Tally
+	hint        string // for the summary
+	doubt       string // for the summary: why a key may be absent although it is listed
 }
 
 // withKeys runs use with a reader for each list of files. It finds what is
@@ -80,6 +48,11 @@ func (a *app) withKeys(flags *keyFlags, batchKeys int, lists [][]string, use fun
 	}
 	opts.BatchKeys, opts.BatchBytes = batchKeys, int(min(a.memory/48, 16<<20))
 	in := &keyInput{app: a, flags: flags}
+	if flags.hash != "" {
+		if in.hash, err = input.LookUpHash(flags.hash); err != nil {
+			return err
+		}
+	}
 	for _, files := range lists {
 		reader, err := input.NewReader(files, os.Stdin, opts)
 		if err != nil {

@@ -14,10 +14,11 @@ import (
 // A job is a batch on its way through a subcommand, with space that is used again for later batches.
 type job struct {
 	input.Batch
-	answers []bool
-	values  []uint64 // the keys, normalized
-	text    []byte   // what is to be printed
-	ahead   int      // batches that were not finished when its work began
+	answers         []bool
+	values          []uint64 // the keys, normalized
+	text            []byte   // what is to be printed
+	present, absent uint64   // records
+	ahead           int      // batches that were not finished when its work began
 
 	err  error
 	done chan struct{}
@@ -35,7 +36,7 @@ var jobsAtOnce = min(runtime.GOMAXPROCS(0), 4) + 2
 func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*job) error) error {
 	bar := in.app.newBar(label, true)
 	defer bar.clear()
-	if typed, err := os.Stdin.Stat(); in.noBar || err == nil && reader.Reads(typed) && isTerminal(os.Stdin) {
+	if typed, err := os.Stdin.Stat(); in.noBar || err == nil && isTerminal(os.Stdin) && reader.Reads(typed) {
 		bar.clear()
 	}
 
@@ -50,6 +51,7 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	var queue []*job
+	var bad allBad
 	for {
 		var headDone chan struct{}
 		if len(queue) > 0 {
@@ -62,8 +64,8 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			j.ahead, j.done, queue = len(queue), make(chan struct{}), append(queue, j)
 			workers.Go(func() {
 				defer close(j.done)
-				if j.err == nil {
-					j.err = in.checkNotHashCount(&j.Batch)
+				if j.err == nil && in.hash != nil {
+					in.hash.Apply(&j.Batch)
 				}
 				if j.err == nil {
 					j.err = work(j)
@@ -73,9 +75,12 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			j := queue[0]
 			if errors.Is(j.err, errEndOfInput) {
 				// Ctrl-C also kills whatever feeds a pipe, which must not pass for the end of the input.
-				return ctx.Err()
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				return bad.verdict(in)
 			}
-			if err := in.finishJob(j, finish); err != nil {
+			if err := in.finishJob(j, &bad, finish); err != nil {
 				return err
 			}
 			bar.set(reader.Done(), reader.Size())
@@ -120,11 +125,15 @@ func readAhead(ctx context.Context, reader *input.Reader, free, oversize <-chan 
 	}
 }
 
-func (in *keyInput) finishJob(j *job, finish func(*job) error) error {
+func (in *keyInput) finishJob(j *job, bad *allBad, finish func(*job) error) error {
 	if j.err != nil {
 		return j.err
 	}
 	if err := in.settle(&j.Batch); err != nil {
+		return err
+	}
+	bad.note(in, &j.Batch)
+	if err := in.compareWithKeyType(&j.Batch); err != nil {
 		return err
 	}
 	return finish(j)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -43,7 +44,8 @@ func (a *app) planCommand() *cobra.Command {
   filterstore plan --capacity 5G --range 7G`,
 		Args: takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			kinds, err := plan(filterstore.Config{Capacity: uint64(capacity), FPRate: float64(rate), Fixed: fixed}, uint64(span))
+			fpRate := cmp.Or(float64(rate), filterstore.LowRate)
+			kinds, err := plan(filterstore.Config{Capacity: uint64(capacity), FPRate: fpRate, Fixed: fixed}, uint64(span))
 			if err == nil {
 				err = a.printPlan(kinds, asJSON)
 			}
@@ -56,7 +58,7 @@ func (a *app) planCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Var(&capacity, "capacity", "how many keys, such as 5G")
-	flags.Var(&rate, "fp-rate", "the highest false-positive rate (default 0.01)")
+	flags.Var(&rate, "fp-rate", rateHelp)
 	flags.Var(&span, "range", "for the exact kind: how many values the numbers are spread over (default: all of 64 bits)")
 	flags.BoolVar(&fixed, "fixed", false, "plan for a filter that does not grow")
 	flags.BoolVar(&asJSON, "json", false, "print JSON")

@@ -27,6 +27,7 @@ type filter interface {
 	Config() filterstore.Config
 	Stats() (filterstore.Stats, error)
 	HasBatch(dst []bool, keys [][]byte) ([]bool, error)
+	Normalize(dst []uint64, keys [][]byte) ([]uint64, error)
 	newLoad() (load, error)
 }
 

@@ -2,30 +2,73 @@ package input
 
 import (
 	"cmp"
+	"iter"
+	"math"
 	"slices"
 )
 
-// A Batch holds consecutive records of one input. Its slices are valid until it is read into again.
+// A Batch holds consecutive records of one input. A record is a list's line or a table's row,
+// and may have several keys or none. The slices are valid until the batch is read into again.
 type Batch struct {
 	Source *Source
 	Keys   [][]byte
-	Rows   [][]byte // in a table, each key's row as it was written, without the line end
-	Bad    []Bad    // records that have no usable key, in order
+
+	// Each of these is empty, or has an element for every key.
+	Rows    [][]byte // the key's record as it was written, without the line end; empty if each key is its record
+	Columns []int    // the key's position in Options.Columns; empty unless a record gives a key for each of several
+	Removes []bool   // whether the key's row meets Options.RemoveIf
+
+	Bad     []Bad     // keys and records that cannot be used, in order
+	Keyless []Keyless // other records that have no key, in order
 
 	First    bool // it is the first of its input
-	NotUTF8  int  // how many keys are not valid UTF-8; not counted with Options.Raw
 	Oversize bool // a long record has taken it well past Options.BatchBytes
+	Tally    Tally
 
-	lines []int64
-	buf   []byte
+	lines  []int64 // for each key, the line at which its record begins
+	shared bool    // some keys may belong to one record
+	buf    []byte  // the text that was read
+	made   []byte  // the keys that are not a piece of that text
 }
 
-// A Bad record is one whose key is missing or was refused.
+// A Tally counts what a user should hear of, although it is no error.
+type Tally struct {
+	NotUTF8  uint64 // keys that are not valid UTF-8; not counted with Options.Raw
+	Comments uint64 // lines that were skipped as comments
+	LeftOut  uint64 // rows that Options.Where did not select
+}
+
+// Add adds other's counts to t's.
+func (t *Tally) Add(other Tally) {
+	t.NotUTF8 += other.NotUTF8
+	t.Comments += other.Comments
+	t.LeftOut += other.LeftOut
+}
+
+// Bad is a key that was refused, or a record whose key is missing.
 type Bad struct {
 	Line   int64
-	Key    []byte
-	Row    []byte // nil in a list
+	Key    []byte // nil if it is missing
+	Row    []byte // nil if the key is its record
+	Column int    // as in Batch.Columns
 	Reason string
+}
+
+// Keyless is a record that has no key and is not bad.
+type Keyless struct {
+	Line int64
+	Row  []byte
+	// Skipped marks a blank line, a comment or a row that Options.Where left out.
+	// Any other is a row whose several key cells are all empty.
+	Skipped bool
+}
+
+// A Record is one line or row of a batch.
+type Record struct {
+	Text       []byte // as it was written
+	First, End int    // its good keys are Keys[First:End]
+	Bad        bool   // it has an entry in Batch.Bad
+	Skipped    bool   // as in Keyless
 }
 
 // A Refusal says why the key at Index cannot be used.
@@ -34,8 +77,54 @@ type Refusal struct {
 	Reason string
 }
 
-// Line returns the number of the line at which the key at index begins.
+// Line returns the number of the line at which the record of the key at index begins.
 func (b *Batch) Line(index int) int64 { return b.lines[index] }
+
+// Texts returns, for each key, its record as it was written.
+func (b *Batch) Texts() [][]byte {
+	if len(b.Rows) > 0 {
+		return b.Rows
+	}
+	return b.Keys
+}
+
+// OneKeyEach reports that every record that is not bad has exactly one key.
+// A loop over Keys then does the work of Records, and is faster.
+func (b *Batch) OneKeyEach() bool { return !b.shared && len(b.Keyless) == 0 }
+
+// Records yields every record, in order.
+func (b *Batch) Records() iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		texts, bad, keyless := b.Texts(), b.Bad, b.Keyless
+		for key := 0; key < len(b.Keys) || len(bad) > 0 || len(keyless) > 0; {
+			line := int64(math.MaxInt64)
+			if key < len(b.Keys) {
+				line = b.lines[key]
+			}
+			if len(bad) > 0 {
+				line = min(line, bad[0].Line)
+			}
+			record := Record{First: key}
+			if len(keyless) > 0 && keyless[0].Line < line {
+				line, record.Text, record.Skipped = keyless[0].Line, keyless[0].Row, keyless[0].Skipped
+				keyless = keyless[1:]
+			}
+			for ; len(bad) > 0 && bad[0].Line == line; bad = bad[1:] {
+				record.Text, record.Bad = bad[0].Row, true
+				if record.Text == nil {
+					record.Text = bad[0].Key
+				}
+			}
+			for ; key < len(b.Keys) && b.lines[key] == line; key++ {
+				record.Text = texts[key]
+			}
+			record.End = key
+			if !yield(record) {
+				return
+			}
+		}
+	}
+}
 
 // Refuse moves keys to Bad and closes the gaps. The refusals must be in order.
 func (b *Batch) Refuse(refusals []Refusal) {
@@ -44,16 +133,20 @@ func (b *Batch) Refuse(refusals []Refusal) {
 	}
 	for _, r := range refusals {
 		bad := Bad{Line: b.lines[r.Index], Key: b.Keys[r.Index], Reason: r.Reason}
-		if b.Source.Table != nil {
+		if len(b.Rows) > 0 {
 			bad.Row = b.Rows[r.Index]
+		}
+		if len(b.Columns) > 0 {
+			bad.Column = b.Columns[r.Index]
 		}
 		b.Bad = append(b.Bad, bad)
 	}
-	slices.SortFunc(b.Bad, func(x, y Bad) int { return cmp.Compare(x.Line, y.Line) })
+	slices.SortStableFunc(b.Bad, func(x, y Bad) int { return cmp.Compare(x.Line, y.Line) })
 	b.Keys, b.Rows, b.lines = without(b.Keys, refusals), without(b.Rows, refusals), without(b.lines, refusals)
+	b.Columns, b.Removes = without(b.Columns, refusals), without(b.Removes, refusals)
 }
 
-func without[T []byte | int64](values []T, refusals []Refusal) []T {
+func without[T []byte | int64 | int | bool](values []T, refusals []Refusal) []T {
 	kept := values[:0]
 	for i, v := range values {
 		if len(refusals) > 0 && refusals[0].Index == i {
@@ -66,13 +159,25 @@ func without[T []byte | int64](values []T, refusals []Refusal) []T {
 }
 
 func (b *Batch) reset(source *Source) {
-	b.Source, b.Keys, b.Rows, b.Bad, b.lines = source, b.Keys[:0], b.Rows[:0], b.Bad[:0], b.lines[:0]
-	b.NotUTF8 = 0
+	*b = Batch{
+		Source: source, Keys: b.Keys[:0], Rows: b.Rows[:0], Columns: b.Columns[:0], Removes: b.Removes[:0],
+		Bad: b.Bad[:0], Keyless: b.Keyless[:0], lines: b.lines[:0], buf: b.buf[:0], made: b.made[:0],
+	}
 }
 
 func (b *Batch) add(key, row []byte, line int64) {
 	b.Keys, b.Rows, b.lines = append(b.Keys, key), append(b.Rows, row), append(b.lines, line)
 }
+
+// skip passes over a record.
+func (b *Batch) skip(opts *Options, row []byte, line int64) {
+	if opts.EveryLine {
+		b.Keyless = append(b.Keyless, Keyless{Line: line, Row: row, Skipped: true})
+	}
+}
+
+// fillRows gives a row to each of a list's keys that has none yet.
+func (b *Batch) fillRows() { b.Rows = append(b.Rows, b.Keys[len(b.Rows):]...) }
 
 // reserve makes room for n more keys in one step; append alone would copy them many times over.
 func (b *Batch) reserve(n int) {
@@ -86,4 +191,4 @@ func (b *Batch) reserve(n int) {
 	}
 }
 
-func (b *Batch) empty() bool { return len(b.Keys)+len(b.Bad) == 0 }
+func (b *Batch) size() int { return len(b.Keys) + len(b.Bad) + len(b.Keyless) }

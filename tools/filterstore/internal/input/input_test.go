@@ -80,7 +80,7 @@ func zstded(text string) string {
 	return string(w.EncodeAll([]byte(text), nil))
 }
 
-func utf16(text string, order unicode.Endianness) string {
+func inUTF16(text string, order unicode.Endianness) string {
 	out, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
 	return out
 }
@@ -95,12 +95,12 @@ func TestListsGiveTheCleanResult(t *testing.T) {
 		"blank lines":      "\n\na\n \t\nzoë\n\r\nc d\n\n",
 		"spaces":           " a\t\n\u00a0zoë \nc d\u3000\n",
 		"UTF-8 marks":      "\ufeffa\n\ufeffzoë\nc d\n",
-		"UTF-16LE":         utf16(clean, unicode.LittleEndian),
-		"UTF-16BE":         utf16(clean, unicode.BigEndian),
+		"UTF-16LE":         inUTF16(clean, unicode.LittleEndian),
+		"UTF-16BE":         inUTF16(clean, unicode.BigEndian),
 		"gzip members":     gzipped("a\nzo") + gzipped("ë\nc d\n"),
 		"padded gzip":      gzipped("a\nzo") + "\x00" + gzipped("ë\nc d\n") + strings.Repeat("\x00", 512),
 		"zstd":             zstded(clean),
-		"gzip over UTF-16": gzipped(utf16(clean, unicode.LittleEndian)),
+		"gzip over UTF-16": gzipped(inUTF16(clean, unicode.LittleEndian)),
 	} {
 		if records, _, err := readAll(t, "keys", content, Options{}); err != nil || keysOf(records) != "a|zoë|c d" {
 			t.Errorf("%s: got %q, %v", name, keysOf(records), err)
@@ -116,7 +116,7 @@ func TestRawKeepsEveryByte(t *testing.T) {
 }
 
 func TestTables(t *testing.T) {
-	name, first, second := Options{Column: "phone"}, Options{Column: "1"}, Options{Column: "2"}
+	name, first, second := Options{Columns: []string{"phone"}}, Options{Columns: []string{"1"}}, Options{Columns: []string{"2"}}
 	for _, c := range []struct {
 		content string
 		opts    Options
@@ -137,25 +137,25 @@ func TestTables(t *testing.T) {
 		{"name,phone\nA\x00\xe9,1\n", name, "1"},
 		{"name,phone\n", name, ""},
 		{"", name, ""},
-		{"Te\u0301le\u0301phone;x\n1;2\n", Options{Column: "TÉLÉPHONE"}, "1"},
+		{"Te\u0301le\u0301phone;x\n1;2\n", Options{Columns: []string{"TÉLÉPHONE"}}, "1"},
 		{"A,1\nB,2\n", second, "1|2"},
 		{"A, a\t1\nB, b\t2\n", second, "1|2"},
 		{"A;1,5\nB;2\n", second, "1,5|2"},
 		{"A,12:30\nB,13:00\n", second, "12:30|13:00"},
-		{"Title\nname,phone\nA,1\n", Options{Column: "2", Header: true}, "1"},
+		{"Title\nname,phone\nA,1\n", Options{Columns: []string{"2"}, Header: true}, "1"},
 		{"AB12:5\r\nCD34:17\r\n", first, "AB12|CD34"},
-		{"a b\nc d\n", Options{Column: "2", Delimiter: ' '}, "b|d"},
-		{"A, 1 \n", Options{Column: "2", Raw: true}, " 1 "},
+		{"a b\nc d\n", Options{Columns: []string{"2"}, Delimiter: ' '}, "b|d"},
+		{"A, 1 \n", Options{Columns: []string{"2"}, Raw: true}, " 1 "},
 		{"id\n1,2\n3\n4\n", Options{Header: true}, "1,2|3|4"},
 		{"\"a\"\n\"b,\"\"c\"\"\"\n", Options{}, `a|b,"c"`},
 		{"http://a\nhttp://b\n", Options{}, "http://a|http://b"},
-		{"Leads,,\nname,phone,city\nA,1,X\n", Options{Column: "2", Header: true}, "1"},
-		{"Leads,\n,\nphone,city\n1,X\n", Options{Column: "1", Header: true}, "1"},
-		{"phone,\n1,X\n2,Y\n", Options{Column: "1", Header: true}, "1|2"},
+		{"Leads,,\nname,phone,city\nA,1,X\n", Options{Columns: []string{"2"}, Header: true}, "1"},
+		{"Leads,\n,\nphone,city\n1,X\n", Options{Columns: []string{"1"}, Header: true}, "1"},
+		{"phone,\n1,X\n2,Y\n", Options{Columns: []string{"1"}, Header: true}, "1|2"},
 		{"Exported,today\nname,phone\nA,1\n", name, "1"},
 		{"Leads,exported,today\n\nname,phone,city\nA,1,X\n", name, "1"},
 		{"1|A, a\n2|B\n3|C, c\n", first, "1|2|3"},
-		{"1\n2,x\n3\n", Options{Column: "1", Delimiter: ','}, "1|2|3"},
+		{"1\n2,x\n3\n", Options{Columns: []string{"1"}, Delimiter: ','}, "1|2|3"},
 	} {
 		if records, _, err := readAll(t, "t.csv", c.content, c.opts); err != nil || keysOf(records) != c.want {
 			t.Errorf("%q: got %q, %v; want %q", c.content, keysOf(records), err, c.want)
@@ -171,12 +171,12 @@ func TestRefusals(t *testing.T) {
 		want          string
 	}{
 		{"k", "a\n" + long + "\nb\n", Options{}, "line 2: the line is longer than 16 MiB"},
-		{"k", "k,v\n\"" + long + long, Options{Column: "k"}, "line 2: the row is longer than 16 MiB"},
-		{"k", "k,v\n" + strings.Repeat(",", maxColumns), Options{Column: "k"}, "line 2: the row has more than"},
+		{"k", "k,v\n\"" + long + long, Options{Columns: []string{"k"}}, "line 2: the row is longer than 16 MiB"},
+		{"k", "k,v\n" + strings.Repeat(",", maxColumns), Options{Columns: []string{"k"}}, "line 2: the row has more than"},
 		{"k", gzipped(many)[:len(gzipped(many))-3], Options{}, "line 1001: the archive is cut off"},
-		{"k", strings.Repeat(strings.Repeat("column,", 70_000)+"\n", 40), Options{Column: "column"}, "more than 65536 columns"},
-		{"k", strings.Repeat("c,", 70_000), Options{Column: "5"}, "more than 65536 columns"},
-		{"k", strings.Repeat(strings.Repeat("column,", 50_000)+"\n", 60), Options{Column: "k"}, "no column named"},
+		{"k", strings.Repeat(strings.Repeat("column,", 70_000)+"\n", 40), Options{Columns: []string{"column"}}, "more than 65536 columns"},
+		{"k", strings.Repeat("c,", 70_000), Options{Columns: []string{"5"}}, "more than 65536 columns"},
+		{"k", strings.Repeat(strings.Repeat("column,", 50_000)+"\n", 60), Options{Columns: []string{"k"}}, "no column named"},
 		{"k", "\x28\xb5\x2f\xfd\x00\xa8\x11\x00\x00a\n", Options{}, "zstd -dc --long=31"},
 		{"k", gzipped(many) + "\x00\x00more", Options{}, "other data follows"},
 		{"k", gzipped(many)[:len(gzipped(many))-8] + "12345678", Options{}, "the archive is damaged"},
@@ -185,26 +185,25 @@ func TestRefusals(t *testing.T) {
 		{"k", zstded(many)[:len(zstded(many))-3], Options{}, "cut off"},
 		{"k.gz", "", Options{}, "cut off"},
 		{"k", "PK\x03\x04...", Options{}, "save the sheet as CSV"},
-		{"k.XLSX", "", Options{}, "save the sheet as CSV"},
 		{"k.CSV", "a,b\n1,2\n", Options{}, `the columns "a", "b"; choose the key's with --column`},
 		{"k.tsv.gz", gzipped("a\tb\n"), Options{}, "--column"},
-		{"k", "a;b\n1;2\n", Options{Column: "c"}, `no column named "c"; the columns are "a", "b"`},
-		{"k", "a,A\n", Options{Column: "a"}, "two columns"},
-		{"k", "a;1,5\nb;2,5\n", Options{Column: "2"}, "could be ';' or ','"},
-		{"k", "http://a\n", Options{Column: "1"}, "is the colon a delimiter"},
-		{"k", "a\nb\n", Options{Column: "2"}, "no column 2"},
-		{"k", "k,v\n1,\"a\n2,b\n", Options{Column: "k"}, "line 2: a quote"},
-		{"k", "k,v\n1,\"a\n2,\"b\"\n", Options{Column: "k"}, "line 2: a quote"},
-		{"k", "name,mobile,prefers\nA,1,phone\nB,2,mail\n", Options{Column: "phone"}, `no column named "phone"`},
-		{"k", "T\xe9l,x\n1,2\n", Options{Column: "tél"}, "not in UTF-8"},
-		{"k", "1|A, a\n2|B, b\n", Options{Column: "1"}, "could be ',' or '|'"},
-		{"k", "1\n2,x\n3\n", Options{Column: "1"}, "only some rows have ','"},
-		{"k.csv", "id,note\n1\n2,x\n3\n4\n", Options{}, "only some rows have ','"},
-		{"k", utf16("a\nb\n", unicode.LittleEndian)[2:], Options{}, "line 1: there is a NUL byte"},
-		{"k", utf16("k,v\n1,2\n", unicode.BigEndian)[2:], Options{Column: "k"}, "line 1: there is a NUL byte"},
+		{"k", "a;b\n1;2\n", Options{Columns: []string{"c"}}, `no column named "c"; the columns are "a", "b"`},
+		{"k", "a,A\n", Options{Columns: []string{"a"}}, "two columns"},
+		{"k", "a;1,5\nb;2,5\n", Options{Columns: []string{"2"}}, "could be ';' or ','"},
+		{"k", "a:b\n", Options{Columns: []string{"1"}}, "is the colon a delimiter"},
+		{"k", "a\nb\n", Options{Columns: []string{"2"}}, "no column 2"},
+		{"k", "k,v\n1,\"a\n2,b\n", Options{Columns: []string{"k"}}, "line 2: a quote"},
+		{"k", "k,v\n1,\"a\n2,\"b\"\n", Options{Columns: []string{"k"}}, "line 2: a quote"},
+		{"k", "name,mobile,prefers\nA,1,phone\nB,2,mail\n", Options{Columns: []string{"phone"}}, `no column named "phone"`},
+		{"k", "T\xe9l,x\n1,2\n", Options{Columns: []string{"tél"}}, "not in UTF-8"},
+		{"k", "1|A, a\n2|B, b\n", Options{Columns: []string{"1"}}, "could be ',' or '|'"},
+		{"k", "1\n2,x\n3\n", Options{Columns: []string{"1"}}, "only some rows have ','"},
+		{"k.csv", "id,note\n1\n2,x\n3\n4\n", Options{}, "this is a table"},
+		{"k", inUTF16("a\nb\n", unicode.LittleEndian)[2:], Options{}, "line 1: there is a NUL byte"},
+		{"k", inUTF16("k,v\n1,2\n", unicode.BigEndian)[2:], Options{Columns: []string{"k"}}, "line 1: there is a NUL byte"},
 		{"k", many + "a\x00\n", Options{}, "line 1001: there is a NUL byte"},
 		{"k", "", Options{Raw: true, Header: true}, "leave out --header"},
-		{"k", "", Options{Column: "0"}, "from 1"},
+		{"k", "", Options{Columns: []string{"0"}}, "from 1"},
 		{"k", "", Options{Delimiter: ';'}, "needs --column"},
 	} {
 		if _, _, err := readAll(t, c.name, c.content, c.opts); err == nil || !strings.Contains(err.Error(), c.want) {
@@ -259,7 +258,7 @@ func TestRandomTable(t *testing.T) {
 		line += int64(strings.Count(row, "\n"))
 	}
 	for _, batchKeys := range []int{1, 1 << 20} {
-		got, _, err := readAll(t, "t", content.String(), Options{Column: "key", BatchKeys: batchKeys, BatchBytes: 1 << 30})
+		got, _, err := readAll(t, "t", content.String(), Options{Columns: []string{"key"}, Multiline: true, BatchKeys: batchKeys, BatchBytes: 1 << 30})
 		if err != nil || !slices.Equal(got, want) {
 			t.Errorf("batches of %d: got %d records, %v; want %d", batchKeys, len(got), err, len(want))
 		}
@@ -308,16 +307,30 @@ func TestPipeIsNotHeldBack(t *testing.T) {
 	}
 }
 
+// judgedSplitter returns a splitter for a list, or for a table of some width whose second column is the key.
+func judgedSplitter(t testing.TB, table, raw bool, width int) *splitter {
+	s := &splitter{opts: &Options{Raw: raw}, source: &Source{}, line: 1, judged: true}
+	if !raw {
+		s.list = list{form: plainList, comments: spacedComments}
+	}
+	if table {
+		s.opts.Columns = []string{"2"}
+		picker, err := newPicker(s.opts, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.layout, s.source.Table = &layout{delimiter: ',', column: 1, width: width, usualWidth: width, picker: picker}, &Table{}
+	}
+	return s
+}
+
 // FuzzSplit checks that the records do not depend on where a read ends.
 func FuzzSplit(f *testing.F) {
 	f.Add("a,\"b\r\n\"\"\",c\r\n\r\n d ,e", uint(6), true, false)
 	f.Add(strings.Repeat("a\r\n b\r\rc\n", 20), uint(74), false, false)
 	f.Fuzz(func(t *testing.T, text string, cut uint, table, raw bool) {
 		split := func(cut int) ([]record, bool) {
-			r := &Reader{opts: Options{Raw: raw}, source: &Source{}, line: 1}
-			if table {
-				r.layout, r.source.Table = &layout{delimiter: ',', column: 1, width: 3}, &Table{}
-			}
+			r := judgedSplitter(t, table, raw, 3)
 			b := Batch{Source: r.source}
 			used, err := r.split(&b, []byte(text[:cut]), false)
 			if err == nil {
@@ -336,11 +349,14 @@ func FuzzSplit(f *testing.F) {
 func FuzzRead(f *testing.F) {
 	f.Add("sep=;\nTitle\nk;v\n1;\"2\"\n", "k", false)
 	f.Add("AB:1\nCD:2\n", "1", true)
+	f.Add("# x\n0.0.0.0 a.com b.com\n", "", false)
+	f.Add("a,b\n1,\"x\n2,y\"\n", "a+b 2", false)
+	f.Add(zipped("a", "1\n"), "", false)
 	f.Add(gzipped("a\n"), "", false)
 	f.Add(zstded("a\n"), "", true)
-	f.Add(utf16("k\tv\r\n1\t2", unicode.LittleEndian), "2", true)
+	f.Add(inUTF16("k\tv\r\n1\t2", unicode.LittleEndian), "2", true)
 	f.Fuzz(func(t *testing.T, content, column string, header bool) {
-		records, source, _ := readAll(t, "t", content, Options{Column: column, Header: header})
+		records, source, _ := readAll(t, "t", content, Options{Columns: strings.Fields(column), Header: header, EveryLine: true})
 		plain := source != nil && source.Mark == "" && !strings.ContainsAny(content[:min(1, len(content))], "\x1f(P")
 		for _, r := range records {
 			if r.key == "" || plain && !strings.Contains(content, r.row) {
@@ -360,10 +376,7 @@ func BenchmarkSplit(b *testing.B) {
 			for i := range int64(16 << 10) {
 				text = fmt.Appendf(text, format, 13800000000+i)
 			}
-			r := &Reader{source: &Source{}}
-			if strings.HasPrefix(name, "table") {
-				r.layout, r.source.Table = &layout{delimiter: ',', column: 1, width: 4}, &Table{}
-			}
+			r := judgedSplitter(b, strings.HasPrefix(name, "table"), false, 4)
 			var batch Batch
 			for b.Loop() {
 				batch.reset(r.source)

@@ -5,14 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 // sampleRows is how far down a header is looked for.
@@ -21,11 +17,7 @@ const sampleRows = 100
 var (
 	delimiters = []byte{'\t', ';', ',', '|', ':'}
 	sepLine    = regexp.MustCompile(`(?i)^"?sep=([\t -~])"?[,;\t ]*$`)
-	hashCount  = regexp.MustCompile(`^[[:xdigit:]]+:[0-9]+$`)
 )
-
-// IsHashCount reports whether line has the form HASH:count, as lists of leaked passwords do.
-func IsHashCount(line []byte) bool { return hashCount.Match(line) }
 
 // A Table holds what is needed to write rows back so that they open as the input did.
 type Table struct {
@@ -46,11 +38,17 @@ func (t *Table) Cells(row []byte, use func(written, text []byte)) {
 	}
 }
 
-// layout says where a table's key is.
+// layout says how a table's rows are cut, and where their keys are.
 type layout struct {
-	delimiter byte // 0 in a table of one column
-	column    int  // from 0
-	width     int  // of the header; 0 without one
+	delimiter  byte // 0 in a table of one column
+	noQuotes   bool
+	width      int  // of the header; 0 without one
+	usualWidth int  // of the header, or else of most rows
+	spaced     bool // a space follows the delimiter in the header, or else in the first row
+	picker     *picker
+	column     int      // picker.onlyCell
+	form       listForm // what the first lines would be as a list
+	pastBanner bool     // a row of data has come
 }
 
 // A sample is the first rows of a table that are not blank, as one delimiter would cut them.
@@ -68,89 +66,124 @@ type sampleRow struct {
 	lines int64 // how many lines come before next
 }
 
-func (o Options) check() error {
-	if n, err := strconv.Atoi(o.Column); err == nil && n < 1 {
-		return errors.New("columns are numbered from 1")
-	}
-	if o.Delimiter != 0 && o.Column == "" {
-		return errors.New("--delimiter needs --column NAME or --column N to say where the key is")
-	}
-	if o.Raw && o.Header && o.Column == "" {
-		return errors.New("--raw takes every line as a key; leave out --header, or add --column")
-	}
-	return nil
-}
-
-func extension(name string) string { return strings.ToLower(filepath.Ext(name)) }
-
-func namedLikeTable(name string) bool {
-	if namedLikeArchive(name) {
-		name = strings.TrimSuffix(name, filepath.Ext(name))
-	}
-	return extension(name) == ".csv" || extension(name) == ".tsv"
-}
-
-// findLayout works out r.layout and r.source.Table from the start of a table, and returns
+// findLayout works out s.layout and s.source.Table from the start of a table, and returns
 // where its data begins. It leaves the Table nil if it needs more text.
-func (r *Reader) findLayout(text []byte, final bool) (start int, err error) {
+func (s *splitter) findLayout(text []byte, final bool) (start int, err error) {
 	ends := newLineEnds(text, final)
 	end, next := ends.find(0)
 	if next < 0 {
 		return 0, nil
 	}
+	l := s.layout
+	l.noQuotes = s.opts.NoQuotes || s.opts.Lines
 	table := &Table{LineEnd: cmp.Or(string(text[end:next]), "\n")}
 	candidates, lines := delimiters, int64(0)
 	if match := sepLine.FindSubmatch(text[:end]); match != nil {
 		table.SepLine, candidates, start, lines = string(match[0]), match[1], next, 1
 	}
-	if r.opts.Delimiter != 0 {
-		candidates = []byte{r.opts.Delimiter}
+	if s.opts.Delimiter != 0 || s.opts.Lines {
+		candidates = []byte{s.opts.Delimiter}
 	}
 	samples := make([]sample, len(candidates))
 	for i, delimiter := range candidates {
-		samples[i] = takeSample(text[start:], final, delimiter)
+		samples[i] = takeSample(text[start:], final, delimiter, l.noQuotes)
 	}
 	likely, _ := likeliest(samples)
-	tooWide := func(s sample) bool { return errors.Is(s.err, errTooWide) }
-	if likely.regularRows() == 0 && slices.ContainsFunc(samples, tooWide) {
-		return 0, errTooWide
-	}
+	names := s.opts.columnNames()
 
 	var header *sampleRow
-	number, err := strconv.Atoi(cmp.Or(r.opts.Column, "1"))
 	switch {
+	case likely.regularRows() == 0 && slices.ContainsFunc(samples, sample.tooWide):
+		return 0, errTooWide
 	case len(likely.rows) == 0 && (likely.err != nil || !final):
 		return 0, likely.err
 	case len(likely.rows) == 0: // an empty table
-		err = nil
-	case err == nil:
-		header, err = r.layoutByNumber(samples, number)
+		s.layout = nil
+		return len(text), nil
+	case len(names) == 0:
+		header, err = s.layoutByNumber(samples)
 	default:
-		if header, err = r.layoutByName(samples); header == nil && err == nil {
+		header, err = s.layoutByName(samples, names)
+		if header == nil && err == nil {
 			if !final && len(likely.rows) < sampleRows && len(text) < MaxRecord/2 && likely.err == nil {
 				return 0, nil
 			}
-			err = fmt.Errorf("there is no column named %q; the columns are %s", r.opts.Column, likely.columnNames())
-			if !utf8.Valid(likely.firstRow(1).text) {
-				err = fmt.Errorf("%w\nThe header is not in UTF-8; save the file as CSV UTF-8, or use --column N --header", err)
-			}
+			err = s.errMissing(errNoColumn(names[0]), likely.firstRow(1))
 		}
+	}
+	if err == nil {
+		err = s.bind(samples, header)
 	}
 	if err != nil {
 		return 0, err
 	}
 	if header != nil {
-		table.Header, r.layout.width = string(header.text), len(header.cells)
+		table.Header = string(header.text)
 		start, lines = start+header.next, lines+header.lines
 	}
-	table.Delimiter = cmp.Or(r.layout.delimiter, ',')
-	r.source.Table, r.line = table, r.line+lines
+	table.Delimiter = cmp.Or(l.delimiter, ',')
+	s.source.Table, s.line = table, s.line+lines
 	return start, nil
 }
 
-func takeSample(text []byte, final bool, delimiter byte) sample {
+// bind completes the layout once its delimiter and its header, if any, are known.
+func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
+	l := s.layout
+	l.usualWidth = 1
+	if at := slices.IndexFunc(samples, func(rows sample) bool { return rows.delimiter == l.delimiter }); at >= 0 && len(samples[at].rows) > 0 {
+		first := cmp.Or(header, samples[at].firstRow(0))
+		l.usualWidth = len(first.cells)
+		l.spaced = l.usualWidth > 1 && bytes.HasPrefix(first.cells[1], []byte{' '})
+	}
+	if l.delimiter == 0 && (l.form == hostsFile || l.form == checksumList) {
+		return errors.New("this is a hosts file or a list of checksums, which is read without --column and --header")
+	}
+	var names [][]byte
+	if header != nil {
+		l.width, names = len(header.cells), header.texts()
+	}
+	l.picker, err = newPicker(s.opts, names)
+	if missing, ok := errors.AsType[errNoColumn](err); ok && header != nil {
+		return s.errMissing(missing, header)
+	}
+	if err != nil {
+		return err
+	}
+	l.column = l.picker.onlyCell()
+	// A column that no row has would pass for one that is empty.
+	if last := slices.Max(l.picker.used) + 1; l.column < 0 && last > l.usualWidth && !slices.ContainsFunc(samples, func(rows sample) bool {
+		return rows.delimiter == l.delimiter && slices.ContainsFunc(rows.rows, func(row sampleRow) bool { return len(row.cells) >= last })
+	}) {
+		return fmt.Errorf("there is no column %d; the table has %d", last, l.usualWidth)
+	}
+	return nil
+}
+
+func (s *splitter) errMissing(missing errNoColumn, header *sampleRow) error {
+	err := fmt.Errorf("%w; the columns are %s", missing, header.names(s.opts))
+	if !utf8.Valid(header.text) {
+		err = fmt.Errorf("%w\nThe header is not in UTF-8; name the file's encoding, such as --encoding windows-1252, gbk or shift_jis", err)
+	}
+	return err
+}
+
+// columnNames returns what the options may be naming in a header: "A+B" may be one name or two.
+func (o *Options) columnNames() (names []string) {
+	for _, reference := range o.references() {
+		parts := slices.DeleteFunc(strings.Split(reference, "+"), func(part string) bool {
+			_, isNumber := columnNumber(part)
+			return isNumber || part == ""
+		})
+		if len(parts) > 0 || reference == "+" {
+			names = append(append(names, reference), parts...)
+		}
+	}
+	return names
+}
+
+func takeSample(text []byte, final bool, delimiter byte, noQuotes bool) sample {
 	out := sample{delimiter: delimiter}
-	s := rowScanner{lineEnds: newLineEnds(text, final), delimiter: delimiter}
+	s := rowScanner{lineEnds: newLineEnds(text, final), delimiter: delimiter, noQuotes: noQuotes}
 	var lines int64
 	for pos, cells := 0, 0; pos < len(text) && len(out.rows) < sampleRows && cells < 4*maxColumns; pos = s.next {
 		var whole bool
@@ -165,37 +198,46 @@ func takeSample(text []byte, final bool, delimiter byte) sample {
 	return out
 }
 
-// layoutByName takes as the header the widest row that holds the name, since a title may hold it too.
-func (r *Reader) layoutByName(samples []sample) (header *sampleRow, err error) {
-	name := norm.NFC.Bytes(trim([]byte(r.opts.Column)))
-	isName := func(cell []byte) bool { return bytes.EqualFold(norm.NFC.Bytes(trim(unquote(cell))), name) }
-	for _, s := range samples {
-		for i, row := range s.rows {
-			column := slices.IndexFunc(row.cells, isName)
-			if column < 0 || header != nil && !row.wider(header) {
+func (s sample) tooWide() bool { return errors.Is(s.err, errTooWide) }
+
+// layoutByName takes as the header the widest row that holds one of the names, since a title may hold it too.
+func (s *splitter) layoutByName(samples []sample, names []string) (header *sampleRow, err error) {
+	for _, rows := range samples {
+		for i, row := range rows.rows {
+			if header != nil && !row.wider(header) {
 				continue
 			}
-			if s.delimiter == ':' && len(samples) > 1 && i > 0 { // such as "Sorted by: phone"
+			texts := row.texts()
+			if !slices.ContainsFunc(names, func(name string) bool { return slices.ContainsFunc(texts, isNamed(name)) }) {
 				continue
 			}
-			if i > 0 && row.continues(s.rows[i-1]) { // such as a contact who prefers "phone"
-				err = fmt.Errorf("there is no column named %q; the columns are %s\nA later row has such a cell; "+
-					"if that row is the header, put an empty line above it", r.opts.Column, s.columnNames())
+			if rows.delimiter == ':' && len(samples) > 1 && i > 0 { // such as "Sorted by: phone"
 				continue
 			}
-			header, r.layout.column, r.layout.delimiter = &s.rows[i], column, s.delimiter
+			if i > 0 && row.continues(rows.rows[i-1]) { // such as a contact who prefers "phone"
+				err = fmt.Errorf("%w\nA later row has such a cell; if that row is the header, put an empty line above it",
+					s.errMissing(errNoColumn(names[0]), rows.firstRow(1)))
+				continue
+			}
+			header, s.layout.delimiter = &rows.rows[i], rows.delimiter
 		}
 	}
 	if header == nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(header.cells[r.layout.column+1:], isName) {
-		return nil, fmt.Errorf("two columns are named %q; choose one with --column N --header", r.opts.Column)
-	}
 	if len(header.cells) == 1 && len(samples) > 1 {
-		r.layout.delimiter = 0
+		s.layout.delimiter = 0
 	}
 	return header, nil
+}
+
+// texts returns the row's cells without their quotes.
+func (row sampleRow) texts() [][]byte {
+	texts := make([][]byte, len(row.cells))
+	for i, cell := range row.cells {
+		texts[i] = unquote(cell)
+	}
+	return texts
 }
 
 func (row sampleRow) wider(other *sampleRow) bool {
@@ -205,7 +247,8 @@ func (row sampleRow) wider(other *sampleRow) bool {
 // continues reports that the line right above row is too full to be a title, so that row is data.
 func (row sampleRow) continues(above sampleRow) bool {
 	const labelAndValue = 2
-	return row.line == above.lines && above.filled() > labelAndValue && above.filled() >= row.filled()
+	return row.line == above.lines && !bytes.HasPrefix(above.text, []byte("# ")) &&
+		above.filled() > labelAndValue && above.filled() >= row.filled()
 }
 
 func (row sampleRow) filled() (n int) {
@@ -217,50 +260,66 @@ func (row sampleRow) filled() (n int) {
 	return n
 }
 
-func (r *Reader) layoutByNumber(samples []sample, number int) (header *sampleRow, err error) {
-	s, rival := likeliest(samples)
-	several := s.regularRows() > 0
-	if !several && len(samples) > 1 {
-		if err := r.checkOneColumn(samples); err != nil {
+func (s *splitter) layoutByNumber(samples []sample) (header *sampleRow, err error) {
+	for i := range samples {
+		samples[i].dropBanner()
+	}
+	rows, rival := likeliest(samples)
+	several, guessing, hasColumn := rows.regularRows() > 0, len(samples) > 1, len(s.opts.Columns) > 0
+	if !several && guessing {
+		if err := checkOneColumn(samples, hasColumn); err != nil {
 			return nil, err
 		}
 	}
-	if several && s.delimiter == ':' && len(samples) > 1 && !IsHashCount(trim(s.rows[len(s.rows)-1].text)) {
-		// Addresses and times hold colons too.
-		if r.opts.Column != "" && !namedLikeTable(r.source.Name) {
+	if several && guessing && rows.delimiter == ':' && !hashCount.Match(trim(rows.rows[len(rows.rows)-1].text)) {
+		// Addresses and times hold colons too. URLs and IP addresses leave no doubt of that.
+		whole := func(row sampleRow) bool {
+			return isAddress(trim(unquote(row.text))) || bytes.Contains(row.text, []byte("://"))
+		}
+		if hasColumn && 2*count(rows.rows, whole) <= len(rows.rows) {
 			return nil, errors.New("is the colon a delimiter? If so add --delimiter :, and if not leave out --column")
 		}
 		several = false
 	}
-	switch {
-	case several && r.opts.Column == "":
-		return nil, fmt.Errorf("this is a table with the columns %s; choose the key's with --column NAME or --column N, "+
-			"or take whole lines with --raw", s.columnNames())
-	case rival != 0:
-		return nil, fmt.Errorf("the delimiter could be %q or %q; say which with --delimiter", s.delimiter, rival)
-	case several || len(samples) == 1:
-		r.layout.delimiter = s.delimiter
-	case number > 1:
-		return nil, fmt.Errorf("there is no column %d, as no delimiter was found; give it with --delimiter", number)
+	numbered, err := newPicker(s.opts, nil)
+	if err != nil {
+		return nil, err
 	}
-	r.layout.column = number - 1
+	switch last := slices.Max(numbered.used) + 1; {
+	case several && !hasColumn:
+		return nil, s.errNeedsColumn(rows)
+	case rival != 0:
+		return nil, fmt.Errorf("the delimiter could be %q or %q; say which with --delimiter", rows.delimiter, rival)
+	case several || !guessing:
+		s.layout.delimiter = rows.delimiter
+	case last > 1:
+		return nil, fmt.Errorf("there is no column %d, as no delimiter was found; give it with --delimiter", last)
+	}
 	switch {
-	case !r.opts.Header:
+	case !s.opts.Header:
 		return nil, nil
 	case !several:
-		return &s.rows[0], nil
+		return &rows.rows[0], nil
 	}
-	return s.firstRow(r.layout.column), nil
+	return rows.firstRow(numbered.keys[0][0]), nil
+}
+
+// dropBanner leaves out the comments above a table, which say nothing of its columns.
+func (s *sample) dropBanner() {
+	for len(s.rows) > 1 && len(spacedComments.strip(trim(s.rows[0].text))) == 0 &&
+		(len(s.rows[0].cells) == 1 || len(s.rows[0].cells) != len(s.rows[len(s.rows)-1].cells)) {
+		s.rows = s.rows[1:]
+	}
 }
 
 // checkOneColumn refuses what may be a table in which most rows end early: taken
 // whole, the others would be keys that never match. Without --column, only the first row counts.
-func (r *Reader) checkOneColumn(samples []sample) error {
+func checkOneColumn(samples []sample, hasColumn bool) error {
 	for _, s := range samples {
 		i := slices.IndexFunc(s.rows, func(row sampleRow) bool { return len(row.cells) > 1 })
-		if s.delimiter != ':' && (i == 0 || i > 0 && r.opts.Column != "") {
+		if s.delimiter != ':' && (i == 0 || i > 0 && hasColumn) {
 			return fmt.Errorf("only some rows have %q in them; for a table give --column and --delimiter, "+
-				"and for whole lines --raw alone", s.delimiter)
+				"and for whole lines --lines and no --column", s.delimiter)
 		}
 	}
 	return nil
@@ -310,14 +369,17 @@ func (s sample) firstRow(column int) *sampleRow {
 	return &s.rows[first]
 }
 
-func (s sample) columnNames() string {
+// names lists the row's cells for a message. The row may be data, so passwords are only numbered.
+func (row sampleRow) names(opts *Options) string {
 	const most = 20
-	cells := s.firstRow(1).cells
+	if opts.Secret {
+		return fmt.Sprint("1 to ", len(row.cells))
+	}
 	var names []string
-	for _, cell := range cells[:min(len(cells), most)] {
+	for _, cell := range row.cells[:min(len(row.cells), most)] {
 		names = append(names, fmt.Sprintf("%.40q", trim(unquote(cell))))
 	}
-	if len(cells) > most {
+	if len(row.cells) > most {
 		names = append(names, "...")
 	}
 	return strings.Join(names, ", ")

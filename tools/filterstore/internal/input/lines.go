@@ -52,15 +52,15 @@ func indexFrom(text []byte, pos int, c byte) int {
 	return len(text)
 }
 
-func (r *Reader) splitLines(b *Batch, text []byte, final bool) (pos int, err error) {
-	ends, raw := newLineEnds(text, final), r.opts.Raw
+func (s *splitter) splitLines(b *Batch, text []byte, final bool) (pos int, err error) {
+	ends, raw := newLineEnds(text, final), s.opts.Raw
 	if raw {
 		ends.cr = len(text)
 	}
 	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
 	for short := true; pos < len(text); {
 		if short {
-			pos = r.splitPlainLines(b, text, pos) // leaves the last few bytes
+			pos = s.splitPlainLines(b, text, pos) // leaves the last few bytes
 		}
 		end, next := ends.find(pos)
 		if next < 0 {
@@ -70,23 +70,25 @@ func (r *Reader) splitLines(b *Batch, text []byte, final bool) (pos int, err err
 			return pos, errTooLong
 		}
 		key := text[pos:end]
-		if !raw {
+		if !raw && !s.opts.Secret {
 			key = trim(key)
 		}
 		if raw || len(key) > 0 {
-			b.Keys, b.lines = append(b.Keys, key), append(b.lines, r.line)
+			b.Keys, b.lines = append(b.Keys, key), append(b.lines, s.line)
+		} else {
+			b.skip(s.opts, nil, s.line)
 		}
 		pos, short = next, end-pos < shortLine
-		r.line++
+		s.line++
 	}
 	return pos, nil
 }
 
 // splitPlainLines takes lines from pos on for as long as they are short, hold no control
 // character and need no trimming. On such lines the general way's calls cost more than its scans.
-func (r *Reader) splitPlainLines(b *Batch, text []byte, pos int) int {
+func (s *splitter) splitPlainLines(b *Batch, text []byte, pos int) int {
 	keys, lines, n := b.Keys[:cap(b.Keys)], b.lines[:cap(b.lines)], len(b.Keys)
-	line, crlf := r.line, !r.opts.Raw
+	line, crlf := s.line, !s.opts.Raw
 	for ; pos+shortLine+8 <= len(text) && n < len(keys) && n < len(lines); n++ {
 		window := (*[shortLine + 8]byte)(text[pos:])
 		end := 0
@@ -108,7 +110,7 @@ func (r *Reader) splitPlainLines(b *Batch, text []byte, pos int) int {
 		keys[n], lines[n] = window[:end], line
 		pos, line = pos+next+1, line+1
 	}
-	b.Keys, b.lines, r.line = keys[:n], lines[:n], line
+	b.Keys, b.lines, s.line = keys[:n], lines[:n], line
 	return pos
 }
 

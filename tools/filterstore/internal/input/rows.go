@@ -11,8 +11,8 @@ import (
 const maxColumns = 1 << 16
 
 var (
-	errOpenQuote  = errors.New("a quote that opens in this row is never closed")
-	errRowTooLong = errors.New("the row is longer than 16 MiB; is a quote left open?")
+	errOpenQuote  = errors.New("a quote that opens in this row is never closed; if a quote is just a character here, add --no-quotes")
+	errRowTooLong = errors.New("the row is longer than 16 MiB; if a quote in it is just a character, add --no-quotes")
 	errTooWide    = fmt.Errorf("the row has more than %d columns", maxColumns)
 )
 
@@ -22,6 +22,7 @@ var (
 type rowScanner struct {
 	lineEnds
 	delimiter byte // 0 in a table of one column
+	noQuotes  bool
 
 	// The row that scan found last.
 	fields    [][]byte // still quoted
@@ -41,7 +42,7 @@ func (s *rowScanner) scan(pos int) (bool, error) {
 			pos++
 		}
 		spansLines := false
-		if pos < end && text[pos] == '"' {
+		if pos < end && text[pos] == '"' && !s.noQuotes {
 			if pos = afterClosingQuote(text, pos+1); pos < 0 {
 				if s.final {
 					return false, errOpenQuote
@@ -113,36 +114,78 @@ func usedWidth(fields [][]byte) int {
 	return n
 }
 
-func (r *Reader) splitRows(b *Batch, text []byte, final bool) (pos int, err error) {
-	if r.source.Table == nil {
-		if pos, err = r.findLayout(text, final); err != nil || r.source.Table == nil {
+func (s *splitter) splitRows(b *Batch, text []byte, final bool) (pos int, err error) {
+	if s.source.Table == nil {
+		if pos, err = s.findLayout(text, final); err != nil || s.source.Table == nil {
 			return 0, err
 		}
+		s.judged = true
 	}
-	s := rowScanner{lineEnds: newLineEnds(text, final), delimiter: r.layout.delimiter}
+	l := s.layout
+	rows := rowScanner{lineEnds: newLineEnds(text, final), delimiter: l.delimiter, noQuotes: l.noQuotes}
 	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
-	for quote := -1; pos < len(text); pos, r.line = s.next, r.line+s.lineCount {
+	for quote := -1; pos < len(text); pos, s.line = rows.next, s.line+rows.lineCount {
 		if quote < pos {
 			quote = indexFrom(text, pos, '"')
 		}
-		if end, next := s.find(pos); next >= 0 && end <= quote && end-pos <= MaxRecord {
-			if key := r.layout.plainKey(text[pos:end]); bare(key) {
-				b.add(key, text[pos:end], r.line)
-				s.next, s.lineCount = next, 1
+		if end, next := rows.find(pos); l.column >= 0 && next >= 0 && end <= quote && end-pos <= MaxRecord && text[pos] > '#' {
+			if key := l.plainKey(text[pos:end]); bare(key) && (l.column > 0 || l.pastBanner) {
+				b.add(key, text[pos:end], s.line)
+				rows.next, rows.lineCount = next, 1
 				continue
 			}
 		}
-		if whole, err := s.scan(pos); !whole {
+		if whole, err := rows.scan(pos); !whole {
 			return pos, err
 		}
-		switch key, reason := r.layout.key(s.fields, r.opts.Raw); {
-		case reason == "":
-			b.add(key, s.row, r.line)
-		case usedWidth(s.fields) > 0:
-			b.Bad = append(b.Bad, Bad{Line: r.line, Row: s.row, Reason: reason})
+		if rows.lineCount > 1 && !s.opts.Multiline && l.swallowsRows(rows.row) {
+			return pos, errSwallowed
 		}
+		s.addRow(b, rows.row, rows.fields)
 	}
 	return pos, nil
+}
+
+// addRow adds a row whose fields are still quoted, and changes them.
+func (s *splitter) addRow(b *Batch, row []byte, fields [][]byte) {
+	l := s.layout
+	switch width := usedWidth(fields); {
+	case width == 0:
+		b.skip(s.opts, row, s.line)
+	case s.isComment(row, fields):
+		b.Tally.Comments++
+		b.skip(s.opts, row, s.line)
+	case l.width > 0 && width > l.width:
+		b.Bad = append(b.Bad, Bad{Line: s.line, Row: row, Reason: fmt.Sprintf(
+			"the row has %d columns and the header %d, so a cell with %q in it lacks its quotes", width, l.width, l.delimiter)})
+	default:
+		for _, cell := range l.picker.used {
+			if cell < len(fields) && !l.noQuotes {
+				fields[cell] = unquote(fields[cell])
+			}
+		}
+		l.picker.pick(b, s.line, row, fields)
+		l.pastBanner = true
+	}
+}
+
+// isComment knows a comment by its being too short for a row, or by a first cell that cannot be the key.
+func (s *splitter) isComment(row []byte, fields [][]byte) bool {
+	l := s.layout
+	begins := func(rule commentRule) bool { return len(rule.strip(trim(row))) == 0 }
+	switch {
+	case s.opts.Secret, s.opts.Raw:
+		return false
+	case len(fields) == 1 && l.usualWidth > 1 && begins(spacedComments):
+		return true
+	case len(fields) < l.picker.needed:
+		return begins(allComments)
+	case l.column != 0:
+		return false
+	case s.keyType == "" && !l.pastBanner:
+		return begins(spacedComments)
+	}
+	return begins(commentsOf(s.keyType))
 }
 
 // plainKey returns the key's cell in a row without quotes, and spares cutting up
@@ -162,22 +205,4 @@ func (l *layout) plainKey(row []byte) []byte {
 		return nil
 	}
 	return row[start:end]
-}
-
-// key returns the key among a row's fields, or the reason that there is none.
-func (l *layout) key(fields [][]byte, raw bool) (key []byte, reason string) {
-	switch {
-	case l.column >= len(fields):
-		return nil, fmt.Sprintf("the row ends before column %d", l.column+1)
-	case l.width > 0 && len(fields) > l.width && usedWidth(fields) > l.width:
-		return nil, fmt.Sprintf("the row has %d columns and the header %d, so a cell with %q in it lacks its quotes",
-			usedWidth(fields), l.width, l.delimiter)
-	}
-	if key = unquote(fields[l.column]); !raw {
-		key = trim(key)
-	}
-	if len(key) == 0 {
-		return nil, "the key's cell is empty"
-	}
-	return key, ""
 }

@@ -1,126 +1,60 @@
 package input
 
 import (
+	"archive/zip"
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
-	"os"
-	"sync/atomic"
+	"path/filepath"
+	"strings"
 
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// unreadable lists formats that would otherwise pass for lines of text.
-var unreadable = []struct{ magic, advice string }{
-	{"PK\x03\x04", "an Excel workbook (.xlsx) or a zip archive; save the sheet as CSV, or unzip it"},
-	{"\xd0\xcf\x11\xe0", "an Excel workbook (.xls); save the sheet as CSV"},
-	{"\xfd7zXZ\x00", "an xz archive; pipe it through xzcat"},
-	{"BZh91AY&SY", "a bzip2 archive; pipe it through bzcat"},
-	{"7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"},
-	{"PAR1\x15", "a Parquet file; export the column as CSV"},
-}
-
-// marks gives the encoding in which a table with each byte-order mark is written back.
-var marks = map[string]encoding.Encoding{
-	"\xef\xbb\xbf": nil,
-	"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
-	"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
-}
-
-// A stream is the text of one input: unpacked and decoded.
+// A stream is the content of one input, unpacked if it is gzip or zstd.
 type stream struct {
-	file  *os.File
-	owned bool          // the file is closed with the stream
-	done  *atomic.Int64 // counts the bytes read from the file
-	zstd  *zstd.Decoder
-	text  io.Reader
-	pump  *pump // nil for a regular file, which never pauses
+	*openInput
+	content *bufio.Reader
+	packed  bool
 }
 
-// Read reads the file as it is stored.
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.file.Read(p)
-	s.done.Add(int64(n))
-	return n, err
-}
-
-func (s *stream) start(source *Source, decode bool) error {
-	text, err := s.unpack(source.Name)
-	if err != nil {
-		return err
-	}
-	for _, format := range unreadable {
-		if startsWith(text, format.magic) {
-			return fmt.Errorf("this is %s", format.advice)
-		}
-	}
-	if extension(source.Name) == ".xlsx" {
-		return fmt.Errorf("this is %s", unreadable[0].advice)
-	}
-	s.text = text
-	for mark, enc := range marks {
-		if decode && startsWith(text, mark) {
-			source.Mark, source.Encoding = mark, enc
-			s.text = transform.NewReader(text, unicode.BOMOverride(transform.Nop))
-		}
-	}
-	info, err := s.file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		s.pump = startPump(s.text, s.release)
-	}
-	return err
-}
-
-func (s *stream) unpack(name string) (*bufio.Reader, error) {
+// openStream returns a stream that is to be released even after an error.
+func openStream(in *openInput) (*stream, error) {
 	const bufferSize = 64 << 10
-	stored := bufio.NewReaderSize(&stickyReader{r: s}, bufferSize)
+	s := &stream{openInput: in, content: bufio.NewReaderSize(&stickyReader{r: in}, bufferSize)}
 	var unpacked io.Reader
-	var err error
 	switch {
-	case startsWith(stored, gzipMagic):
-		unpacked, err = newGzipReader(stored)
-	case startsWith(stored, "\x28\xb5\x2f\xfd"), startsWith(stored, "\x50\x2a\x4d\x18"): // the second is pzstd's
-		s.zstd, err = zstd.NewReader(stored)
-		unpacked = s.zstd
-	case namedLikeArchive(name) && stored.Buffered() < 4:
-		return nil, io.ErrUnexpectedEOF
+	case startsWith(s.content, gzipMagic):
+		members, err := newGzipReader(s.content)
+		if err != nil {
+			return s, err
+		}
+		unpacked = members
+	case startsWith(s.content, "\x28\xb5\x2f\xfd"), startsWith(s.content, "\x50\x2a\x4d\x18"): // the second is pzstd's
+		decoder, err := zstd.NewReader(s.content)
+		if err != nil {
+			return s, err
+		}
+		s.onRelease(decoder.Close)
+		unpacked = decoder
+	case namedLikeArchive(in.name) && s.content.Buffered() < 4: // too short to be known by its content
+		return s, io.ErrUnexpectedEOF
 	default:
-		return stored, nil
+		return s, nil
 	}
-	return bufio.NewReaderSize(&stickyReader{r: unpacked}, bufferSize), err
+	s.content, s.packed = bufio.NewReaderSize(&stickyReader{r: unpacked}, bufferSize), true
+	return s, nil
 }
 
-// fill reads until p is full or a pipe pauses. With wait it does not return empty-handed.
-func (s *stream) fill(p []byte, wait bool) (n int, err error) {
-	if s.pump != nil {
-		return s.pump.fill(p, wait)
-	}
-	// Not io.ReadFull, which reports a short last read as a cut-off archive does.
-	for n < len(p) && err == nil {
-		var got int
-		got, err = s.text.Read(p[n:])
-		n += got
-	}
-	return n, err
-}
-
-func (s *stream) close() {
-	if s.pump != nil {
-		close(s.pump.stop) // it releases the stream once its read returns
-	} else {
-		s.release()
-	}
-}
-
-func (s *stream) release() {
-	if s.zstd != nil {
-		s.zstd.Close()
-	}
-	if s.owned {
-		s.file.Close()
+// onRelease adds a step to the start of release.
+func (s *stream) onRelease(step func()) {
+	rest := s.release
+	s.release = func() {
+		step()
+		rest()
 	}
 }
 
@@ -147,4 +81,26 @@ func startsWith(r *bufio.Reader, prefix string) bool {
 	return true
 }
 
-func namedLikeArchive(name string) bool { return extension(name) == ".gz" || extension(name) == ".zst" }
+func namedLikeArchive(name string) bool {
+	extension := strings.ToLower(filepath.Ext(name))
+	return extension == ".gz" || extension == ".zst" || extension == ".zip"
+}
+
+// explain says what to do about the errors of unpacking.
+func explain(err error) error {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the archive is cut off; copy or download it again")
+	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return errors.New("this zstd archive needs over 512 MiB of memory to unpack; pipe it through zstd -dc --long=31")
+	case errors.Is(err, zstd.ErrUnknownDictionary):
+		return errors.New("this zstd archive was made with a dictionary; pipe it through zstd -dc -D DICTIONARY")
+	case errors.Is(err, zip.ErrAlgorithm):
+		return errors.New("this zip archive is compressed in an unusual way; unzip it first")
+	case corrupt, errors.Is(err, gzip.ErrChecksum), errors.Is(err, gzip.ErrHeader), errors.Is(err, zip.ErrChecksum),
+		errors.Is(err, zip.ErrFormat), errors.Is(err, zstd.ErrCRCMismatch), errors.Is(err, zstd.ErrMagicMismatch):
+		return fmt.Errorf("the archive is damaged (%w); copy or download it again", err)
+	}
+	return err
+}
