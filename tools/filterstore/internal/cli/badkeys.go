@@ -109,13 +109,15 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	advise(table == nil && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
 	advise((table == nil || table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")
 	advise(byNumber && bad.Line > 1 && bad.Line <= 5, "If this row holds column names under a title, use --column NAME.")
-	advise(in.detected && bad.Key != nil, fmt.Sprintf("The key type %s was chosen from the first keys; --keys bytes takes any text.", in.keyType))
+	hasRanges := in.keyType == "ipv4" || in.keyType == "ip" && bytes.ContainsRune(bad.Key, '/') // as bytes, they would match nothing
+	advise(in.detected && bad.Key != nil && !hasRanges,
+		fmt.Sprintf("The key type %s was chosen from the first keys; --keys bytes takes any text.", in.keyType))
 
 	var what string
 	switch {
 	case in.hash != nil:
 		what = "bad row: " + bad.Reason
-	case in.mayBePassword(bad.Key) && !input.IsColumnName(bad.Key):
+	case in.mayBePassword(bad.Key) && (bad.Line > 1 || !input.IsColumnName(bad.Key)):
 		what = "bad key: it is not a digest, and is not shown because it may be a password"
 		advise(!in.detected, "If the keys are passwords, add --hash "+hashesOf[in.keyType]+", whichever made the list.")
 	case bad.Key == nil:

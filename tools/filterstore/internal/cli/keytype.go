@@ -44,6 +44,9 @@ func (in *keyInput) chooseKeyType(cfg filterstore.Config) (filterstore.KeyType, 
 	if source.Hosts {
 		cfg.Keys = "domain"
 	}
+	if cfg.Keys == "ip" && strings.EqualFold(string(cfg.Kind), string(filterstore.Exact)) {
+		cfg.Keys = "ipv4"
+	}
 	// A fixed filter's capacity may still be unknown, and says nothing about the type.
 	cfg.Fixed = false
 	resolved, err := cfg.Resolve()

@@ -1,10 +1,11 @@
 package input
 
 import (
-	"bytes"
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // A commentRule says what after a "#" makes a comment. The "#" must begin the line or follow a space.
@@ -48,8 +49,8 @@ func (c commentRule) strip(line []byte) []byte {
 		return nil
 	}
 	for at := indexFrom(line, 0, '#'); at < len(line); at = indexFrom(line, at+1, '#') {
-		if (at == 0 || isBlank(line[at-1])) && c.begins(line[at+1:]) {
-			return bytes.TrimRight(line[:at], " \t")
+		if before := trim(line[:at]); (at == 0 || len(before) < at) && c.begins(line[at+1:]) {
+			return before
 		}
 	}
 	return line
@@ -62,7 +63,6 @@ func (c commentRule) begins(afterMark []byte) bool {
 	case c == wordComments:
 		return strings.IndexByte("0123456789+(", afterMark[0]) < 0
 	}
-	return isBlank(afterMark[0]) || afterMark[0] == '#'
+	next, _ := utf8.DecodeRune(afterMark)
+	return unicode.IsSpace(next) || next == '#'
 }
-
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }

@@ -131,6 +131,8 @@ func TestTables(t *testing.T) {
 		{"Phone\n\nname,phone\nA,1\n", name, "1"},
 		{"Sorted by,phone,\nname,city,phone\nA,B,1\n", name, "1"},
 		{",type,phone\n0,phone,1\n", name, "1"},
+		{"; list\n1 ; x\n2 ; y\n; end\n", first, "1|2"},
+		{"# list\n# ip\tcount\n1\t9\n# end\n", first, "1"},
 		{"sep=|\nname|phone\nA,a|1\n", name, "1"},
 		{"name,phone\n5\" nail,1\n\"Big\" Al,2\n", name, "1|2"},
 		{"name,phone\nA,\nB\nC, c,3\nD,4,\n", name, "!|!|!|4"},

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+
+	"github.com/filterstore/filterstore/internal/keys"
 )
 
 var (
@@ -34,7 +36,7 @@ func (s *splitter) refuseTable(lines [][]byte) error {
 		if rows.tooWide() && len(rows.rows) == 0 {
 			return fmt.Errorf("%w; if it is one key, add --lines", errTooWide)
 		}
-		if len(rows.rows) > 0 && (hasSepLine || rows.isTable()) {
+		if len(rows.rows) > 0 && (hasSepLine || rows.isTable() || commentsOf(s.keyType) == noComments && rows.annotatesKeys()) {
 			tables = append(tables, rows)
 		}
 	}
@@ -56,7 +58,7 @@ func (s sample) isTable() bool {
 	urls := count(s.rows, func(row sampleRow) bool { return webAddress.Match(row.text) })
 	switch {
 	case len(s.rows) == 1: // one key, such as "Acme, Inc.", is the commonest query
-		return urls == 0 && !(s.delimiter == ',' && bytes.Contains(top.text, []byte(", ")))
+		return urls == 0 && (s.delimiter != ',' || !bytes.Contains(top.text, []byte(", ")))
 	case urls == len(s.rows):
 		return s.regularRows() == len(s.rows)
 	case 10*count(s.rows, several) >= 9*len(s.rows):
@@ -72,6 +74,19 @@ func (s sample) isTable() bool {
 		return several(row) && bytes.ContainsAny(row.text, "0123456789@")
 	})
 	return first <= mostTitles && (isHeader && hasData && 2*alike > len(rows) || alike >= 3 && alike == len(rows) && alike > 2*first)
+}
+
+// annotatesKeys reports that the rows begin with keys of a known sort, such as e-mail addresses,
+// and that some go on after them. Taken as text, those rows would never match their keys.
+func (s sample) annotatesKeys() bool {
+	var all, annotated [][]byte
+	for _, row := range s.rows {
+		all = append(all, unquote(row.cells[0]))
+		if len(row.cells) > 1 {
+			annotated = append(annotated, unquote(row.cells[0]))
+		}
+	}
+	return keys.Detect(annotated) != "" && keys.Detect(all) != ""
 }
 
 // namesColumns reports that a cell is a name that columns often have, and that none holds data.

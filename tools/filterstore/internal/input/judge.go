@@ -25,6 +25,7 @@ var (
 		"jq -r .FIELD for one object a line or jq -r '.FIELD[]' for an array; or take whole lines with --lines and no --column")
 	errMarkup = errors.New("this is a web page or XML, perhaps from a download that failed; " +
 		"export the keys as text or CSV, or take whole lines with --lines and no --column")
+	errColours   = errors.New("the text holds a terminal's colour codes; make it again without them, as with --color=never, or keep them with --lines")
 	errTar       = errors.New("this is a tar archive; unpack it, and name the folder")
 	errHashCount = errors.New("the lines have the form HASH:count\nAdd --column 1 to take the hash alone")
 	errHashPair  = errors.New("the lines have the form HASH:text\n" +
@@ -34,6 +35,7 @@ var (
 	errQuotedSecret = errors.New("the lines are in quotes; add --column 1 to take what is inside them, or --lines to keep them")
 
 	markup    = regexp.MustCompile(`(?i)^(?:<\?xml\s|<!doctype\s+html|<html[\s>])`)
+	jsonStart = regexp.MustCompile(`^(?:\[?\s*\{\s*["'][^"']*["']\s*:|\[\s*"[^"]*"\s*,|[\[{]$)`)
 	hashCount = regexp.MustCompile(`^[[:xdigit:]]+:[0-9]+$`)
 	rangeLine = regexp.MustCompile(`^(?:[[:xdigit:]]{35}|[[:xdigit:]]{27}):[0-9]+$`) // SHA-1 or NTLM
 	rangeName = regexp.MustCompile(`^([[:xdigit:]]{5})(?:\.|$)`)
@@ -42,7 +44,7 @@ var (
 
 // judge looks at the text that has come so far, and reports whether it may be split.
 // A pipe's first lines are answered at once unless they look wrong. Then they wait,
-// as a file's do, for the later lines that settle it.
+// as a file's do, for the later lines that settle it, but no longer than suspicionWait.
 func (s *splitter) judge(text []byte, final bool) (ready bool, err error) {
 	if s.opts.Raw && s.layout == nil || s.opts.Lines && (commentsOf(s.keyType) == noComments || s.opts.Secret) ||
 		s.opts.Delimiter != 0 && s.opts.Delimiter != ':' {
@@ -61,10 +63,12 @@ func (s *splitter) judge(text []byte, final bool) (ready bool, err error) {
 		return false, errTar
 	case s.opts.Lines:
 		s.list.comments = commentsOf(s.keyType)
-	case isJSON(text, lines):
+	case isJSON(text, lines), isLooseJSON(lines):
 		return false, errJSON
 	case len(lines) > 0 && markup.Match(lines[0]):
 		return false, errMarkup
+	case slices.ContainsFunc(lines, func(line []byte) bool { return bytes.Contains(line, []byte("\x1b[")) }) && s.layout == nil:
+		return false, errColours
 	case len(lines) > 0 && rangeLine.Match(lines[0]) && s.wantsWholeDigests(lines[0]):
 		err = s.readAsRange()
 	case s.layout == nil:
@@ -72,6 +76,7 @@ func (s *splitter) judge(text []byte, final bool) (ready bool, err error) {
 	default:
 		s.layout.form = formOf(uncommented(lines, allComments))
 	}
+	s.suspicion = err
 	if err != nil && !complete {
 		return false, nil
 	}
@@ -82,7 +87,7 @@ func (s *splitter) judge(text []byte, final bool) (ready bool, err error) {
 }
 
 // firstLines returns the first whole lines that are not blank, trimmed,
-// and whether they are as many as are needed. A banner does not count.
+// and whether they are as many as are needed. A banner does not count, and a Markdown fence is left out.
 func firstLines(text []byte, final bool) (lines [][]byte, complete bool) {
 	ends := newLineEnds(text, final)
 	counted := 0
@@ -91,7 +96,7 @@ func firstLines(text []byte, final bool) (lines [][]byte, complete bool) {
 		if next < 0 {
 			break
 		}
-		if line := trim(text[pos:end]); len(line) > 0 {
+		if line := trim(text[pos:end]); len(line) > 0 && !bytes.HasPrefix(line, []byte("```")) {
 			lines = append(lines, line)
 			if line[0] != '#' {
 				counted++
@@ -121,6 +126,16 @@ func isJSON(text []byte, lines [][]byte) bool {
 	}
 	rest := trim(text[decoder.InputOffset():])
 	return len(rest) == 0 || opens(rest)
+}
+
+// isLooseJSON knows JSON that a parser would not take: below a comment, with a comma too many, or as Python prints it.
+func isLooseJSON(lines [][]byte) bool {
+	first := slices.IndexFunc(lines, func(line []byte) bool { return line[0] != '#' && line[0] != '/' })
+	if first < 0 || !jsonStart.Match(lines[first]) {
+		return false
+	}
+	isJSONLine := func(line []byte) bool { return strings.IndexByte(`{}[]"'`, line[0]) >= 0 }
+	return len(lines[first]) > 1 || len(lines) > first+1 && isJSONLine(lines[first+1])
 }
 
 // wantsWholeDigests reports that the hashes of a password range are to get their first digits.

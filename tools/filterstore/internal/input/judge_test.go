@@ -42,6 +42,7 @@ func TestListsAreKnownByTheirContent(t *testing.T) {
 		"a\n\"b\"\nc\n\"d, e\"\n\"f\ng\n":                    `a|"b"|c|d, e|"f|g`,
 		many + "\"d, e\"\n":                                  strings.Repeat("x|", readSize) + "d, e",
 		"; made today\n=====\n#::2\n::1 # home\n::3\n":       "::1|::3",
+		"a.com\u00a0#\u00a0seen\n":                           "a.com",
 		"# a, b\n# c, d\na.com\n":                            "a.com",
 		"::1 localhost\n0.0.0.0 a.com b.com#x c\nd.com\n":    "a.com|b.com|d.com",
 		"\\" + md5A + "  a\\nb\nMD5 (b) = " + md5B + "\n":    md5A + "|" + md5B,
@@ -63,6 +64,11 @@ func TestOtherContentIsRefused(t *testing.T) {
 		"Leavers\n\nWho\tWhy\na@b.com\tx\nTotal 1\n":            "this is a table",
 		"Leavers\n1|x\n2|y\n3|z\n":                              "this is a table",
 		"k,v\n1,\"a\nb\nc\"\n":                                  "this is a table",
+		"a@b.com\nc@d.com,bounce\ne@f.com\n":                    "this is a table",
+		"```\n1,x\n2,y\n```\n":                                  "this is a table",
+		"// dump\n{\n\"a\": 1,\n}\n":                            "this is JSON",
+		"{'a': 1}\n":                                            "this is JSON",
+		"\x1b[31ma.com\x1b[0m\n":                                "colour codes",
 		"202,5550143\n":                                         "--column 1+2",
 		"{\n \"list\": [\n  \"a\"\n ]\n}\n":                     "this is JSON",
 		"[\"a\", \"b\"]":                                        "this is JSON",
@@ -131,13 +137,14 @@ func TestEncodings(t *testing.T) {
 	}
 }
 
-// The first line is answered at once, and those after it show what the input is.
+// The first line is answered at once, and those after it show what the input is, although the pipe stays open.
 func TestATableIsKnownInASlowPipe(t *testing.T) {
 	stdin, w, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer stdin.Close()
+	defer w.Close()
 	r, err := NewReader([]string{"-"}, stdin, Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -149,7 +156,6 @@ func TestATableIsKnownInASlowPipe(t *testing.T) {
 		t.Fatal(err)
 	}
 	fmt.Fprint(w, "email,reason\na@b.com,x\n")
-	w.Close()
 	if err := r.Read(&b); err == nil || !strings.Contains(err.Error(), "this is a table") {
 		t.Errorf("got %q, %v", b.Keys, err)
 	}

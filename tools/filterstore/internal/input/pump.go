@@ -68,3 +68,16 @@ func (p *pump) fill(dst []byte, wait bool) (n int, err error) {
 		}
 	}
 }
+
+// await reports whether the pipe gives more, or ends, within a time.
+func (p *pump) await(limit time.Duration) bool {
+	if len(p.head.data) > 0 || p.head.err != nil {
+		return true
+	}
+	select {
+	case p.head = <-p.blocks:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}

@@ -108,8 +108,8 @@ func (r *Reader) Read(b *Batch) error {
 // Sample returns up to n of the first keys, and the source of the very first. Read still gives them.
 // Call it before Read; the keys are valid until then.
 func (r *Reader) Sample(n int) (keys [][]byte, source *Source, err error) {
-	const mostBatches = 32
-	for oversize := false; len(keys) < n && len(r.sampled) < mostBatches && !oversize; {
+	const mostBytes = 16 << 20
+	for held := 0; len(keys) < n && held < mostBytes; {
 		var b Batch
 		err := r.read(&b)
 		if errors.Is(err, io.EOF) {
@@ -123,7 +123,7 @@ func (r *Reader) Sample(n int) (keys [][]byte, source *Source, err error) {
 		}
 		keys = append(keys, b.Keys[:min(len(b.Keys), n-len(keys))]...)
 		if b.size() > 0 || b.Tally != (Tally{}) {
-			r.sampled, oversize = append(r.sampled, b), b.Oversize
+			r.sampled, held = append(r.sampled, b), held+cap(b.buf)
 		}
 	}
 	return keys, source, nil

@@ -182,7 +182,7 @@ func (s *splitter) isComment(row []byte, fields [][]byte) bool {
 		return begins(allComments)
 	case l.column != 0:
 		return false
-	case s.keyType == "" && !l.pastBanner:
+	case s.keyType == "" && !l.pastBanner, blank(fields[0]): // the second is a comment that begins with the delimiter
 		return begins(spacedComments)
 	}
 	return begins(commentsOf(s.keyType))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -18,6 +19,9 @@ const (
 
 	// readSize keeps the bytes of one read in the processor's cache until they are split.
 	readSize = 256 << 10
+
+	// suspicionWait is how long a pipe may be silent after first lines that look like a table.
+	suspicionWait = 2 * time.Second
 )
 
 var (
@@ -61,10 +65,11 @@ type splitter struct {
 	source  *Source
 	line    int64 // the number of the line at which the next text begins
 
-	layout *layout // nil for a list
-	list   list
-	judged bool   // later lines can no longer change what the input is taken for
-	head   []byte // until then, the text that has been split
+	layout    *layout // nil for a list
+	list      list
+	judged    bool   // later lines can no longer change what the input is taken for
+	head      []byte // until then, the text that has been split
+	suspicion error  // what is wrong with the lines so far, unless later ones show otherwise
 }
 
 func newText(s *stream, source *Source, opts *Options, keyType string) (format, error) {
@@ -102,6 +107,9 @@ func (t *text) read(b *Batch) (end bool, err error) {
 			// Keys that were split already keep the old buffer alive.
 			buf, start = append(make([]byte, 0, 2*(total+len(buf)-start+size)), buf[start:]...), 0
 		}
+		if t.suspicion != nil && t.pump != nil && b.size() == 0 && !t.pump.await(suspicionWait) {
+			return false, &Error{t.source.Name, t.line, t.suspicion}
+		}
 		n, readErr := t.fill(buf[len(buf):len(buf)+size], b.size() == 0)
 		buf = buf[:len(buf)+n]
 		final := errors.Is(readErr, io.EOF)
@@ -119,7 +127,7 @@ func (t *text) read(b *Batch) (end bool, err error) {
 			return false, &Error{t.source.Name, t.line, err}
 		}
 		full := n < size || b.size() >= t.opts.BatchKeys || total >= t.opts.BatchBytes
-		if final || full && (b.size() > 0 || b.Tally.LeftOut > 0) {
+		if final || full && b.size() > 0 {
 			b.buf, t.rest = buf, append(t.rest[:0], buf[start:]...)
 			b.Oversize = total > t.opts.BatchBytes+2*readSize
 			return final, nil
