@@ -1,192 +1,479 @@
 package filterstore
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"path/filepath"
+	"fmt"
+	"maps"
+	"slices"
 	"sync"
-	"syscall"
+	"time"
 
-	bolt "go.etcd.io/bbolt"
-
-	"github.com/filterstore/filterstore/internal/boltfile"
-	"github.com/filterstore/filterstore/internal/folder"
-	"github.com/filterstore/filterstore/internal/head"
-	"github.com/filterstore/filterstore/internal/listing"
-	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/catalog"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
-const (
-	catalogName = folder.CatalogName
-	reserveName = "reserve"
-)
+// This file leads from names to filters: it creates, opens, lists, renames and deletes them.
 
-// catalog is the only record of which filters and files exist.
-type catalog struct {
-	fs   osfs.FS
-	path string
-	head *head.File
-	// reserve lets a writer open the store, delete a filter and close again on a full disk.
-	reserve *osfs.Reserve
-
-	mu      sync.RWMutex // spares this process's goroutines the polling for the file lock
-	written head.Stamp   // in the writer: of the last commit
+// names is the filters that a store knows. The writer knows every name; a reader, those that it has opened.
+type names struct {
+	mu       sync.RWMutex       // guards the rest
+	byName   map[string]*filter // nil for a filter that is not open
+	byID     map[uint64]*filter // all that are open
+	expiries map[string]int64   // in the writer: of the filters that have one
+	// lost is set in the writer if a name that it does not know may exist.
+	lost error
 }
 
-func newCatalog(fs osfs.FS, dir string) *catalog {
-	path := filepath.Join(dir, catalogName)
-	return &catalog{fs: fs, path: path, head: head.New(fs, dir), reserve: osfs.NewReserve(fs, filepath.Join(dir, reserveName), path)}
+// listing is what the writer knows of a name.
+type listing struct {
+	filter  *filter // or nil
+	expires int64
 }
 
-// writeHead changes the head, even on a full disk.
-func (c *catalog) writeHead(stamp head.Stamp, writer head.Writer) error {
-	return c.reserve.Use(func() error { return c.head.Write(stamp, writer) })
+func (n *names) init() { n.reset(nil, nil) }
+
+func (n *names) reset(listed map[string]listing, lost error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.byName, n.byID, n.expiries, n.lost = make(map[string]*filter, len(listed)), map[uint64]*filter{}, map[string]int64{}, lost
+	for name, l := range listed {
+		n.put(name, l)
+	}
 }
 
-func (c *catalog) draftPath() string { return c.path + ".new" }
-
-// create makes a catalog of the records. It appears whole or not at all.
-func (c *catalog) create(records []*record.Filter) error {
-	draft := c.draftPath()
-	if err := c.fs.Remove(draft); err != nil {
-		return err
+func (n *names) put(name string, l listing) {
+	n.byName[name] = l.filter
+	if l.filter != nil {
+		n.byID[l.filter.id] = l.filter
 	}
-	first := head.Stamp{Store: record.NewID(), Generation: 1}
-	err := boltfile.Create(c.fs, draft, func(db *bolt.DB) error {
-		_, err := c.commit(db, func(tx *bolt.Tx) error {
-			in, err := listing.Create(tx)
-			if err != nil {
-				return err
-			}
-			return in.Change(first, "", records)
-		})
-		return err
-	})
-	if err != nil {
-		return err
+	delete(n.expiries, name)
+	if l.expires != 0 {
+		n.expiries[name] = l.expires
 	}
-	// Readers need a head from the moment that there is a catalog.
-	if err := c.head.Write(first, head.Closed); err != nil {
-		return err
-	}
-	dir := filepath.Dir(c.path)
-	if err := errors.Join(syncFile(c.fs, c.head.Path()), c.fs.SyncDir(dir)); err != nil {
-		return err
-	}
-	// Whoever made the directory may not have synced its parent.
-	if err := c.fs.SyncParent(dir); err != nil {
-		return err
-	}
-	return c.fs.Rename(draft, c.path)
 }
 
-// settle makes durable what a process that was killed may have left half so.
-func (c *catalog) settle() error {
-	return errors.Join(syncFile(c.fs, c.path), c.fs.SyncDir(filepath.Dir(c.path)))
+// enter notes an open filter under its present name, and forgets the names given.
+func (n *names) enter(f *filter, former ...string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, name := range former {
+		delete(n.byName, name)
+		delete(n.expiries, name)
+	}
+	r := f.record.Load()
+	n.put(r.Name, listing{f, r.Expires})
 }
 
-func syncFile(fs osfs.FS, path string) error {
-	file, err := fs.Edit(path)
-	if err != nil {
-		return err
+// forget drops a name, and returns its filter if that was open.
+func (n *names) forget(name string) *filter {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	f := n.byName[name]
+	if f != nil {
+		delete(n.byID, f.id)
 	}
-	return errors.Join(file.Sync(), file.Close())
+	delete(n.byName, name)
+	delete(n.expiries, name)
+	return f
 }
 
-// read runs one read transaction. The writer passes its own stamp, and readers that of the head.
-func (c *catalog) read(known head.Stamp, use func(*listing.Listing) error) error {
-	if err := c.fs.Announce(osfs.OpOpen, c.path); err != nil {
-		return err
+// forgetFilter drops a filter that a reader has found to be gone.
+func (n *names) forgetFilter(f *filter) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.byID, f.id)
+	if n.byName[f.name()] == f {
+		delete(n.byName, f.name())
 	}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if c.written != (head.Stamp{}) {
-		known = c.written
-	} else {
-		c.head.GiveWay()
-	}
-	return boltfile.With(c.path, false, nil, func(db *bolt.DB) error {
-		return db.View(func(tx *bolt.Tx) error {
-			in, err := listing.Open(tx, known)
-			if err != nil {
-				return err
-			}
-			return use(in)
-		})
-	})
 }
 
-// vet checks the database's own structure, before anything is read through it.
-func (c *catalog) vet() error {
-	if err := c.fs.Announce(osfs.OpRead, c.path); err != nil {
-		return err
-	}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return boltfile.Vet(c.path)
+func (n *names) named(name string) *filter {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.byName[name]
 }
 
-// errUnsettled is part of the error of a commit that may have taken effect.
-var errUnsettled = errors.New("the catalog's state on disk is unknown")
+func (n *names) withID(id uint64) *filter {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return n.byID[id]
+}
 
-// update removes one name, unless it is empty, and stores records, all in one transaction.
-func (c *catalog) update(remove string, records ...*record.Filter) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	next := head.Stamp{Store: c.written.Store, Generation: c.written.Generation + 1}
-	changed, waited := false, false
-	// Readers' locks can overlap for ever, so ask them to pause. It is only a courtesy.
-	waiting := func() { waited = c.head.Write(c.written, head.Waiting) == nil }
-	write := func() error {
-		return boltfile.With(c.path, true, waiting, func(db *bolt.DB) (err error) {
-			changed, err = c.commit(db, func(tx *bolt.Tx) error {
-				in, err := listing.Open(tx, c.written)
-				if err != nil {
-					return err
-				}
-				return in.Change(next, remove, records)
-			})
-			return err
-		})
+func (n *names) all() []*filter {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	return slices.Collect(maps.Values(n.byID))
+}
+
+// taken reports, in the writer, whether a filter has a name, and whether it has expired by a time.
+func (n *names) taken(name string, now int64) (taken, expired bool, err error) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	if _, taken = n.byName[name]; !taken {
+		return false, false, n.lost
 	}
-	err := write()
-	if errors.Is(err, syscall.ENOSPC) && !changed && len(records) == 0 {
-		err = c.reserve.Spend(write) // deleting a filter is how room is made
+	return true, hasExpired(n.expiries[name], now), nil
+}
+
+func (n *names) expired(now int64) (names []string) {
+	n.mu.RLock()
+	defer n.mu.RUnlock()
+	for name, expires := range n.expiries {
+		if hasExpired(expires, now) {
+			names = append(names, name)
+		}
 	}
-	if err == nil {
-		err = c.writeHead(next, head.Open)
-	}
-	switch {
-	case err == nil:
-		c.written = next
-	case changed:
-		err = errors.Join(errUnsettled, err)
-	case waited:
-		_ = c.head.Write(c.written, head.Open)
+	return names
+}
+
+func hasExpired(expires, now int64) bool { return expires != 0 && expires <= now }
+
+// checkFree gives ErrExists if a filter that has not expired has a name.
+func (s *Store) checkFree(name string) error {
+	taken, expired, err := s.names.taken(name, s.clock.SteadyNanos())
+	if taken && !expired {
+		return format.ErrorOf(name, ErrExists)
 	}
 	return err
 }
 
-// commit runs a write transaction, and reports whether it may have taken effect.
-// An empty one follows, because bbolt answers a damaged meta page by silently
-// undoing the last commit.
-func (c *catalog) commit(db *bolt.DB, change func(*bolt.Tx) error) (changed bool, err error) {
-	if err := c.fs.Announce(osfs.OpCommit, db.Path()); err != nil {
-		return false, err
+// checkExists is the opposite of checkFree.
+func (s *Store) checkExists(name string) error {
+	if err := s.checkFree(name); !errors.Is(err, ErrExists) {
+		return cmp.Or(err, format.ErrorOf(name, ErrNotFound))
 	}
-	var id int
-	err = db.Update(func(tx *bolt.Tx) error {
-		id = tx.ID()
-		return change(tx)
+	return nil
+}
+
+// administer runs a job that opens, creates, renames or deletes a filter.
+func (s *Store) administer(job func() error) error {
+	return s.jobs.run(context.Background(), func(context.Context) error {
+		s.admin.Lock()
+		defer s.admin.Unlock()
+		return job()
 	})
-	if err != nil {
-		changed = true
-		_ = db.View(func(tx *bolt.Tx) error { // if this fails too, nothing is known
-			changed = tx.ID() == id
-			return nil
-		})
-		return changed, err
+}
+
+// commit removes names and stores records, in one durable transaction. The caller holds s.commitMu.
+func (s *Store) commit(remove []string, records ...*format.Filter) error {
+	if err := s.Err(); err != nil {
+		return err
 	}
-	_ = db.Update(func(*bolt.Tx) error { return nil }) // the change stands without it, and the head guards it
-	return true, c.fs.Announce(osfs.OpCommitted, db.Path())
+	err := s.catalog.Update(remove, records...)
+	if errors.Is(err, catalog.ErrUnsettled) {
+		return s.fail(err)
+	}
+	return err
+}
+
+// CreateFilter makes an empty filter, durably, or gives [ErrExists]. A name is
+// any text of up to 1,024 bytes without control characters; it is never used as
+// a path. The filter takes no disk space until it has keys.
+func (s *Store) CreateFilter(name string, cfg Config) (created *Filter, err error) {
+	settings, err := cfg.settings()
+	if err != nil {
+		return nil, err
+	}
+	return s.create(context.Background(), name, settings, func(*rewrite, *format.Filter) error { return nil })
+}
+
+// CreateFilterIfNotExists is [Store.CreateFilter], but returns the filter of
+// that name if there is one, or [ErrConfigMismatch] if its settings differ.
+// An FPRate or Keys left at zero matches whatever is stored, and so does [LowRate].
+func (s *Store) CreateFilterIfNotExists(name string, cfg Config) (*Filter, error) {
+	for {
+		f, err := s.Filter(name)
+		if errors.Is(err, ErrNotFound) {
+			f, err = s.CreateFilter(name, cfg)
+		}
+		if errors.Is(err, ErrExists) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := build.Config[Kind, KeyType](cfg).Matches(f.record.Load().Settings); err != nil {
+			return nil, format.ErrorOf(name, err)
+		}
+		return f, nil
+	}
+}
+
+// draft returns a filter that no catalog has, to build segments for. It appears whole once it is installed.
+func (s *Store) draft(name string, settings format.Settings) (*filter, error) {
+	if err := cmp.Or(s.writable(), format.CheckName(name)); err != nil {
+		return nil, err
+	}
+	r := build.NewRecord(name, settings)
+	r.Created = s.clock.Now().UnixNano()
+	r.Updated = r.Created
+	return s.newFilter(s.catalog.Path, r)
+}
+
+// create makes a filter whose contents fill writes and enters in its record.
+func (s *Store) create(ctx context.Context, name string, settings format.Settings, fill func(*rewrite, *format.Filter) error) (created *Filter, err error) {
+	draft, err := s.draft(name, settings)
+	if err := cmp.Or(err, s.checkFree(name)); err != nil {
+		return nil, err
+	}
+	err = s.jobs.run(ctx, func(ctx context.Context) error {
+		w, r := draft.newRewrite(ctx), draft.record.Load().Clone()
+		defer w.close()
+		if err := fill(w, r); err != nil {
+			return err
+		}
+		created, err = w.install(r, false)
+		return err
+	})
+	return created, err
+}
+
+// install enters a draft's record in the catalog, with the files that were built
+// for it. With overDamaged it takes the place of a filter that cannot be opened.
+func (w *rewrite) install(r *format.Filter, overDamaged bool) (*Filter, error) {
+	s := w.filter.store
+	if err := w.sync(); err != nil {
+		return nil, err
+	}
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	if err := s.checkFree(r.Name); err != nil {
+		_, openErr := s.open(r.Name)
+		if !overDamaged || !errors.Is(openErr, ErrCorrupt) || errors.Is(openErr, catalog.ErrNamesLost) {
+			return nil, err
+		}
+	}
+	r.State = w.filter.window.Record()
+	f, err := s.newFilter(s.catalog.Path, r)
+	if err != nil {
+		return nil, err
+	}
+	// Journals that come from outside are read before the catalog names them.
+	if len(r.Journals) > 0 {
+		if err := f.open(); err != nil {
+			return nil, err
+		}
+	}
+	err = s.displace(r.Name, func(remove []string) error {
+		err := s.commit(remove, r)
+		f.listed = err == nil
+		return err
+	})
+	if err == nil || errors.Is(err, catalog.ErrUnsettled) {
+		w.keep(r)
+	}
+	if err != nil {
+		f.retire(err, false)
+		return nil, err
+	}
+	s.names.enter(f)
+	return &f.handle, nil
+}
+
+// displace runs a commit that removes a name, if that is taken, and then drops
+// what is left of the filter that had it. The caller holds s.admin.
+func (s *Store) displace(name string, commit func(remove []string) error) error {
+	s.commitMu.Lock()
+	var (
+		remove []string
+		old    *format.Filter
+	)
+	if taken, _, _ := s.names.taken(name, 0); taken {
+		remove = []string{name}
+		old, _, _ = s.catalog.Find(name, 0) // the next Open deletes the files of a record that cannot be read
+	}
+	err := commit(remove)
+	if f := s.names.named(name); err == nil && f != nil {
+		f.listed = false
+	}
+	s.commitMu.Unlock()
+	if err != nil {
+		return err
+	}
+	f := s.names.forget(name)
+	wasAwake := f != nil && f.retire(format.ErrorOf(name, ErrNotFound), true)
+	if old != nil && !wasAwake {
+		s.folder.Remove(s.folder.Paths(old)...)
+	}
+	return nil
+}
+
+// Filter returns the filter of a name, or [ErrNotFound]. The first call reads
+// the filter's journal; later ones are cheap, and return the same handle.
+func (s *Store) Filter(name string) (handle *Filter, err error) {
+	if f := s.opened(name); f != nil {
+		return &f.handle, nil
+	}
+	if err := format.CheckName(name); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotFound, err)
+	}
+	err = s.administer(func() error {
+		handle, err = s.open(name)
+		return err
+	})
+	return handle, err
+}
+
+// opened returns the filter of a name if it is open and sound.
+func (s *Store) opened(name string) *filter {
+	f := s.names.named(name)
+	if f == nil || f.ctx.Err() != nil || s.jobs.ctx.Err() != nil {
+		return nil
+	}
+	// In a read-only store, the writer may have given the name to another.
+	if f.following.Load() && (f.catchUp() != nil || f.name() != name) {
+		return nil
+	}
+	if expires := f.record.Load().Expires; expires != 0 && hasExpired(expires, s.clock.SteadyNanos()) {
+		return nil
+	}
+	return f
+}
+
+// open returns the filter of a name, and opens it if need be. The caller holds s.admin.
+func (s *Store) open(name string) (*Filter, error) {
+	if f := s.opened(name); f != nil {
+		return &f.handle, nil
+	}
+	r, err := s.find(name)
+	if err != nil {
+		return nil, err
+	}
+	f := s.names.withID(r.ID)
+	if f != nil {
+		err = cmp.Or(context.Cause(f.ctx), f.catchUp())
+	} else if f, err = s.newFilter(s.catalog.Path, r); err == nil {
+		f.listed = true
+		f.following.Store(s.readOnly.Load())
+		err = f.open()
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.names.enter(f)
+	return &f.handle, nil
+}
+
+// find reads the record of a name.
+func (s *Store) find(name string) (*format.Filter, error) {
+	check := s.Err()
+	if !s.readOnly.Load() {
+		check = s.checkExists(name)
+	}
+	if check != nil {
+		return nil, check
+	}
+	r, _, err := s.catalog.Find(name, 0)
+	if err == nil && hasExpired(r.Expires, s.clock.SteadyNanos()) {
+		return nil, format.ErrorOf(name, ErrNotFound)
+	}
+	return r, err
+}
+
+// Filters returns the names of all filters, in byte order.
+func (s *Store) Filters() (names []string, err error) {
+	err = s.jobs.run(context.Background(), func(context.Context) error {
+		if err := s.Err(); err != nil && s.readOnly.Load() {
+			return err
+		}
+		names, err = s.catalog.Names(s.clock.SteadyNanos())
+		return err
+	})
+	return names, err
+}
+
+// DeleteFilter removes a filter and its files, durably, even if it is damaged.
+func (s *Store) DeleteFilter(name string) error {
+	return s.administer(func() error {
+		if err := cmp.Or(s.writable(), s.checkExists(name)); err != nil {
+			return err
+		}
+		return s.delete(name)
+	})
+}
+
+func (s *Store) delete(name string) error {
+	return s.displace(name, func(remove []string) error { return s.commit(remove) })
+}
+
+// deleteExpired deletes the filters whose time has come.
+func (s *Store) deleteExpired() {
+	for _, name := range s.names.expired(s.clock.SteadyNanos()) {
+		err := s.administer(func() error {
+			if _, expired, _ := s.names.taken(name, s.clock.SteadyNanos()); !expired {
+				return nil
+			}
+			return s.delete(name)
+		})
+		if err != nil && !errors.Is(err, ErrClosed) {
+			s.logger.Error("filterstore: deleting an expired filter failed", "filter", name, "error", err)
+			return
+		}
+	}
+}
+
+// RenameFilter gives a filter a name that is not taken, atomically and durably.
+// Handles on it stay good.
+func (s *Store) RenameFilter(from, to string) error { return s.rename(from, to, false) }
+
+// RenameFilterOver is [Store.RenameFilter], and in the same step deletes a filter that has the new name.
+func (s *Store) RenameFilterOver(from, to string) error { return s.rename(from, to, true) }
+
+func (s *Store) rename(from, to string, over bool) error {
+	return s.administer(func() error {
+		if err := cmp.Or(s.writable(), format.CheckName(to)); err != nil {
+			return err
+		}
+		f, err := s.open(from)
+		if err != nil || over && from == to {
+			return err
+		}
+		if err := s.checkFree(to); err != nil && (!over || !errors.Is(err, ErrExists)) {
+			return err
+		}
+		err = s.displace(to, func(remove []string) error {
+			return f.amendLocked(append(remove, from), func(r *format.Filter) { r.Name = to })
+		})
+		if err == nil {
+			s.names.enter(f.filter, from)
+		}
+		return err
+	})
+}
+
+// ExpireAt has the whole filter deleted at a time; the zero time cancels that. It
+// is durable on return. From that time on the filter's name is free, and the
+// store's writer deletes its files within seconds, or as soon as there is one.
+func (f *Filter) ExpireAt(t time.Time) error {
+	return f.store.administer(func() error {
+		if err := f.writable(); err != nil {
+			return err
+		}
+		err := f.amend(func(r *format.Filter) { r.Expires = nanosOf(t) })
+		if err == nil {
+			f.store.names.enter(f.filter)
+		}
+		return err
+	})
+}
+
+// Expiry returns the time given to [Filter.ExpireAt], or the zero time.
+func (f *Filter) Expiry() time.Time { return timeOf(f.record.Load().Expires) }
+
+// nanosOf returns a time as records keep it: 0 for none, and clamped to what they can hold.
+func nanosOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return max(int64(t.Sub(time.Unix(0, 0))), 1)
+}
+
+func timeOf(nanos int64) time.Time {
+	if nanos == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos)
 }

@@ -1,9 +1,14 @@
 package filterstore
 
 import (
+	"cmp"
+	"errors"
+	"math"
 	"time"
 
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Kind is a way to store a set. The zero value chooses Exact for int and phone
@@ -13,11 +18,11 @@ type Kind string
 // The kinds of filter.
 const (
 	// Bloom takes any keys and is the fastest. It has false positives and cannot remove.
-	Bloom Kind = record.Bloom
+	Bloom Kind = "bloom"
 	// Counting takes any keys, counts them and removes them. It has false positives.
-	Counting Kind = record.Counting
+	Counting Kind = "counting"
 	// Exact takes numbers, removes and lists them, and is never wrong.
-	Exact Kind = record.Exact
+	Exact Kind = "exact"
 )
 
 // KeyType says which spellings are the same key. It is stored with a filter and
@@ -42,7 +47,7 @@ type KeyType string
 // billion, or for the lowest rate that the filter's size allows. Unlike a stated
 // rate it never makes a filter refuse keys: past a few billion, the rate rises
 // with their number. With no Kind, keys that are numbers get an Exact filter.
-const LowRate = record.LowRate
+const LowRate = build.LowRate
 
 // Config is the settings of a filter. Its zero value is a Bloom filter at 1% that grows as needed.
 type Config struct {
@@ -69,8 +74,70 @@ func (c Config) Resolve() (Config, error) {
 	return configOf(settings), err
 }
 
-func (c Config) settings() (record.Settings, error) {
-	return record.Config[Kind, KeyType](c).Settings()
+func (c Config) settings() (format.Settings, error) {
+	return build.Config[Kind, KeyType](c).Settings()
 }
 
-func configOf(s record.Settings) Config { return Config(record.ConfigOf[Kind, KeyType](s)) }
+func configOf(s format.Settings) Config { return Config(build.ConfigOf[Kind, KeyType](s)) }
+
+// Sizing is what a filter is expected to cost and to give.
+type Sizing struct {
+	Bytes      int64   // on disk
+	BitsPerKey float64 // Bytes over the number of keys
+	FPRate     float64 // expected; the configured rate is a ceiling above it
+}
+
+// Plan sizes a filter that is not Exact at its capacity. With a TTL, it sizes
+// the three half-windows that are kept, each as if it held the whole capacity.
+func Plan(cfg Config) (Sizing, error) {
+	kind, settings, err := cfg.kind()
+	switch {
+	case err != nil:
+		return Sizing{}, err
+	case kind.Exact:
+		return Sizing{}, errors.New("the size of an Exact filter depends on how its numbers are spread: use PlanExact")
+	case cfg.Capacity == 0:
+		return Sizing{}, errors.New("a plan needs a capacity")
+	}
+	return predict(kind, settings, cfg.Capacity), nil
+}
+
+// PlanExact sizes an Exact filter of count numbers spread at random over a
+// range of span numbers; 0 means all of uint64. Clustered numbers take less.
+func PlanExact(count, span uint64) Sizing {
+	return sizing(build.SortedBytes(count, max(cmp.Or(span, math.MaxUint64), count)), count, 0)
+}
+
+// PredictRate returns the false-positive rate expected of a filter that has
+// been given so many distinct keys, growth included.
+func PredictRate(cfg Config, keys uint64) (float64, error) {
+	kind, settings, err := cfg.kind()
+	if err != nil || kind.Exact {
+		return 0, err
+	}
+	if keys > kind.MaxKeys(settings) {
+		return 0, ErrFull
+	}
+	return predict(kind, settings, keys).FPRate, nil
+}
+
+func (c Config) kind() (*build.Kind, format.Settings, error) {
+	settings, err := c.settings()
+	if err != nil {
+		return nil, settings, err
+	}
+	kind, err := build.KindNamed(settings.Kind)
+	return kind, settings, err
+}
+
+func predict(kind *build.Kind, settings format.Settings, keys uint64) Sizing {
+	goal := settings.Goal()
+	pageBytes, rate := kind.Predict(goal, keys)
+	epochs := float64(max(goal.Shares, 1))
+	return sizing(epochs*pageBytes, keys, epochs*(rate+codec.CollisionRate(keys)))
+}
+
+func sizing(pageBytes float64, keys uint64, fpRate float64) Sizing {
+	bytes := pageBytes * (pageSize + sumSize) / pageSize
+	return Sizing{Bytes: int64(min(bytes, 1<<62)), BitsPerKey: 8 * bytes / float64(max(keys, 1)), FPRate: fpRate}
+}

@@ -4,21 +4,22 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
 )
 
 // The errors that callers branch on, with [errors.Is]. A call that a filter's
 // kind lacks gives [errors.ErrUnsupported].
 var (
 	// ErrNotFound means that a filter, or a store opened read-only, does not exist.
-	ErrNotFound = record.ErrNotFound
+	ErrNotFound = format.ErrNotFound
 	// ErrExists means that a name is taken.
 	ErrExists = errors.New("already exists")
 	// ErrConfigMismatch means that settings which must agree do not.
-	ErrConfigMismatch = record.ErrMismatch
+	ErrConfigMismatch = format.ErrMismatch
 	// ErrClosed means that the store or the loader was closed.
 	ErrClosed = errors.New("closed")
 	// ErrReadOnly means that a store opened read-only was asked to change.
@@ -30,15 +31,22 @@ var (
 	// ErrVersion means that the data needs a newer release.
 	ErrVersion = damage.ErrVersion
 	// ErrFull means that a filter cannot take more keys and keep its rate.
-	ErrFull = errors.New("the filter is full")
+	ErrFull = build.ErrFull
 	// ErrBadKey means that a key does not fit the filter's [KeyType]. The error is a [*KeyError].
 	ErrBadKey = keys.ErrBadKey
 )
 
-// CorruptError gives the Path of a damaged file and the Reason. It is an [ErrCorrupt].
+// CorruptError names a damaged file. It is an [ErrCorrupt]. Its fields are:
+//
+//	Path   string // the file
+//	Reason string // what is wrong with it
 type CorruptError = damage.Error
 
-// KeyError gives a bad Key, its Index in the batch and the Reason. It is an [ErrBadKey].
+// KeyError says which key does not fit its filter's [KeyType], and why. It is an [ErrBadKey]. Its fields are:
+//
+//	Index  int    // the key's position in its batch, from 0
+//	Key    string // the key, cut short and ending in "..." if it is long
+//	Reason string // what is wrong with it
 type KeyError = keys.Error
 
 var errStoreClosed = fmt.Errorf("the store is %w", ErrClosed)
@@ -51,7 +59,7 @@ func (u unsupported) Error() string { return string(u) }
 func (unsupported) Unwrap() error { return errors.ErrUnsupported }
 
 const (
-	errNoRemove   unsupported = "a Bloom filter cannot remove keys; the kinds Counting and Exact can"
+	errNoRemove   unsupported = "this kind of filter cannot remove keys; the kinds Counting and Exact can"
 	errNoAddIfNew unsupported = "a Counting filter has no AddIfNew: a key skipped as a false positive could later be removed in another's place"
 	errNotExact   unsupported = "only Exact filters know their members"
 )

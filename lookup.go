@@ -1,9 +1,12 @@
 package filterstore
 
 import (
-	"context"
 	"errors"
+	"runtime"
 	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
@@ -100,21 +103,22 @@ func (f *filter) count(value uint64, err error) (uint32, error) {
 }
 
 // peek counts a value when nothing stands in the way, and else gives codec.Unready
-// or more. It writes to no shared memory: an atomic write would also keep the
+// or more. It writes to no shared memory, because an atomic write would keep the
 // cache misses of successive calls from overlapping. So it does not pin its view,
 // which a merge may free under it. It only reads, survives any fault, and trusts
-// what it read only if the view is still current afterwards, since a view is
+// what it has read only if the view is still current afterwards: a view is
 // replaced before it is freed.
 func (f *filter) peek(value uint64) (answer uint32) {
 	answer = codec.Unready
 	old := debug.SetPanicOnFault(true)
 	defer func() {
-		if debug.SetPanicOnFault(old); answer == codec.Unready {
+		debug.SetPanicOnFault(old)
+		if answer == codec.Unready {
 			_ = recover() // a real fault comes up again, on a pinned view
 		}
 	}()
 	v := f.view.Load()
-	if cpu.Race && v != nil { // the detector makes atomic loads itself, where no fault can be caught
+	if cpu.Race && v != nil { // the race detector makes atomic loads itself, where no fault can be caught
 		if !v.pin() {
 			return answer
 		}
@@ -122,14 +126,14 @@ func (f *filter) peek(value uint64) (answer uint32) {
 	}
 	var count uint32
 	switch {
-	case v == nil, f.head != nil && f.behind(v):
+	case v == nil, v.head != nil && f.behind(v):
 		return answer
 	case v.only != nil:
 		count = v.only.Count(value)
-	case f.lag.Load()&1 != 0:
+	case f.log.Behind():
 		return answer
 	case !v.isBloom:
-		count = v.peek(value, 0)
+		count = v.peek(value, f.window.Oldest())
 	default:
 		count = bloom.Has(v.probes, value)
 		for _, t := range v.tables {
@@ -137,7 +141,7 @@ func (f *filter) peek(value uint64) (answer uint32) {
 		}
 		// The clock costs more than the lookup, and cannot change an "absent".
 		if f.window != nil && count != 0 {
-			if oldest := f.oldestEpoch(); oldest > v.earliest {
+			if oldest := f.window.Oldest(); oldest > v.earliest {
 				count = v.peek(value, oldest)
 			}
 		}
@@ -148,28 +152,10 @@ func (f *filter) peek(value uint64) (answer uint32) {
 	return count
 }
 
-// peek counts a value in the layers and tables from the oldest live epoch on. It may fault.
-func (v *view) peek(value uint64, oldest int64) (count uint32) {
-	for i, l := range v.layers {
-		var n uint32
-		switch {
-		case l.epoch < oldest:
-		case l.isBloom():
-			n = bloom.Has(v.probes[i:i+1], value)
-		default:
-			n = l.sorted.Count(value)
-		}
-		if n >= codec.Unready {
-			return n
-		}
-		count = v.join(count, n)
-	}
-	for _, t := range v.tables {
-		if t.epoch >= oldest {
-			count = v.settle(count, t.Net(value))
-		}
-	}
-	return count
+// behind reports whether the writer may have moved past a read-only filter's view. It may fault.
+func (f *filter) behind(v *view) bool {
+	now := v.head.Generation()
+	return (now != f.generation.Load() || now == 0) && f.recordChanged() || v.tail != nil && v.tail.Moved()
 }
 
 func (f *filter) countSlowly(value uint64) (uint32, error) {
@@ -187,17 +173,14 @@ func (f *filter) countSlowly(value uint64) (uint32, error) {
 // lookUp counts values in the current view. The result is part of w.
 func (f *filter) lookUp(w *workspace, values []uint64) (counts []uint32, err error) {
 	err = f.reading(func(v *view) error {
-		counts, err = v.count(w, values, v.tables, f.oldestEpoch())
+		counts, err = v.count(w, values, f.window.Oldest())
 		return err
 	})
 	return counts, err
 }
 
-// maxRereads bounds how often a reader starts again because the writer has
-// deleted a file under it.
-const maxRereads = 1000
-
-// reading runs read on a pinned view that has every change whose call has returned.
+// reading runs read on a pinned view that has every change whose call has
+// returned. A file that is missing from an outdated view is no damage, so read is then called again.
 func (f *filter) reading(read func(*view) error) error {
 	for attempt := 0; ; attempt++ {
 		v, err := f.pin()
@@ -213,21 +196,112 @@ func (f *filter) reading(read func(*view) error) error {
 }
 
 func (f *filter) pin() (*view, error) {
+	if err := f.catchUp(); err != nil {
+		return nil, err
+	}
 	for {
-		if err := f.catchUp(); err != nil {
-			return nil, err
-		}
-		v := f.view.Load()
-		if v == nil {
-			return nil, context.Cause(f.ctx)
-		}
-		if !v.pin() {
+		before := f.view.Load()
+		if before == nil {
+			if err := f.open(); err != nil {
+				return nil, err
+			}
 			continue
 		}
-		// While a reader follows a commit, its views may lack journals that it has yet to read.
-		if f.head == nil || f.generation.Load() != 0 && f.view.Load() == v {
-			return v, nil
+		if err := f.log.AwaitCatchUp(); err != nil {
+			return nil, err
 		}
-		v.releaseSoon()
+		// Any other view may be one whose tables are still to be filled.
+		if f.view.Load() == before && before.pin() {
+			return before, nil
+		}
+	}
+}
+
+// pieceLen is how many keys of a batch one goroutine takes at a time.
+const pieceLen = 16 << 10
+
+func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
+	dst = slices.Grow(dst[:0], keys.len())[:keys.len()]
+	var err error
+	if len(dst) > pieceLen {
+		err = f.hasInParallel(dst, keys, min(runtime.GOMAXPROCS(0), len(dst)/pieceLen)-1)
+	} else {
+		err = f.hasPiece(dst, keys, 0)
+	}
+	if err != nil {
+		return dst[:0], err
+	}
+	return dst, nil
+}
+
+func (f *Filter) hasPiece(dst []bool, keys batch, at int) error {
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	dst = dst[at:min(at+pieceLen, len(dst))]
+	values := sized(&w.values, len(dst))
+	if err := f.values(values, keys, at); err != nil {
+		return err
+	}
+	counts, err := f.lookUp(w, values)
+	for i, n := range counts[:min(len(counts), len(dst))] {
+		dst[i] = n > 0
+	}
+	return err
+}
+
+// sharedBatch is a batch that several goroutines work on. It is pooled, with
+// its method value, so that even these lookups allocate nothing.
+type sharedBatch struct {
+	filter  *Filter
+	dst     []bool
+	keys    batch
+	next    atomic.Int64
+	help    func()
+	helpers sync.WaitGroup
+
+	mu    sync.Mutex
+	err   error // of the earliest piece that failed
+	errAt int
+}
+
+var sharedBatches = sync.Pool{New: func() any {
+	b := new(sharedBatch)
+	b.help = func() {
+		b.work()
+		b.helpers.Done()
+	}
+	return b
+}}
+
+func (f *Filter) hasInParallel(dst []bool, keys batch, helpers int) error {
+	b := sharedBatches.Get().(*sharedBatch)
+	b.filter, b.dst, b.keys = f, dst, keys
+	b.next.Store(0)
+	b.helpers.Add(helpers)
+	for range helpers {
+		go b.help()
+	}
+	b.work()
+	b.helpers.Wait()
+	err := b.err
+	b.filter, b.dst, b.keys, b.err = nil, nil, batch{}, nil
+	sharedBatches.Put(b)
+	return err
+}
+
+func (b *sharedBatch) work() {
+	for {
+		at := b.next.Add(pieceLen) - pieceLen
+		if at >= int64(len(b.dst)) {
+			return
+		}
+		if err := b.filter.hasPiece(b.dst, b.keys, int(at)); err != nil {
+			b.next.Store(int64(len(b.dst)))
+			b.mu.Lock()
+			if b.err == nil || int(at) < b.errAt {
+				b.err, b.errAt = err, int(at)
+			}
+			b.mu.Unlock()
+		}
 	}
 }

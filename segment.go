@@ -5,23 +5,26 @@ import (
 	"encoding/binary"
 	"errors"
 	"io/fs"
+	"maps"
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/damage"
-	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
 )
 
 // A segment file is its pages and then a tail: the codec's index, a checksum
 // for each page, and a footer. The pages come first so that huge pages can map
 // them. The catalog holds the checksum of the tail.
 const (
-	pageSize     = record.PageSize
-	sumSize      = 4
+	pageSize     = format.PageSize
+	sumSize      = format.SumSize
 	footerSize   = 32
 	segmentMagic = "FSSEGMNT"
 	maxTailSize  = 1 << 20
@@ -32,14 +35,15 @@ type segment struct {
 	span   codec.Span     // a page is ready once it is verified
 	sorted sorted.Segment // unused in Bloom pages
 
-	record.Segment
-	folder.Shared
-	folder *folder.Folder
-	path   string
+	format.Segment
+	osfs.Shared
+	store *Store
+	path  string
 
 	mu      sync.Mutex // guards mapping, and the writing of tail
 	mapping *osfs.Mapping
 	tail    tail
+	mapped  atomic.Bool // mapping is set
 	opened  atomic.Bool // tail is set and verified
 
 	singleReads atomic.Uint32
@@ -51,16 +55,22 @@ type tail struct {
 	sums  []byte
 }
 
-func newSegment(d *folder.Folder, filter uint64, r record.Segment) *segment {
-	s := &segment{Segment: r, folder: d}
-	if s.span.Init(r.Pages); r.File == 0 {
-		s.Free = func() {}
-		s.opened.Store(true)
-		return s
+// newSegment returns a segment of a filter in a folder, with nothing open and no holder.
+func (s *Store) newSegment(folder *format.Folder, filter uint64, r format.Segment) *segment {
+	made := &segment{Segment: r, store: s}
+	made.span.Init(r.Pages)
+	if r.File == 0 {
+		made.opened.Store(true)
+		return made
 	}
-	s.path = d.SegmentPath(filter, r.File)
-	s.Own(d, s.path, func() { s.mapping.Close() })
-	return s
+	made.path = folder.SegmentPath(filter, r.File)
+	made.Free = func() {
+		made.mapping.Close()
+		if made.Obsolete.Load() {
+			folder.Remove(made.path)
+		}
+	}
+	return made
 }
 
 func (s *segment) pageBytes() int { return s.Pages * pageSize }
@@ -112,8 +122,8 @@ func (s *segment) read(first int, pages []byte) (err error) {
 			s.forget() // so that lookups meet the damage too
 		}
 	}()
-	file, err := s.folder.FS.Open(s.path)
-	if errors.Is(err, fs.ErrNotExist) && s.folder.ReadOnly && s.isMapped() {
+	file, err := s.store.folder.FS.Open(s.path)
+	if errors.Is(err, fs.ErrNotExist) && s.store.readOnly.Load() && s.mapped.Load() {
 		return s.readMapped(first, pages) // the writer has moved on
 	}
 	if err != nil {
@@ -136,4 +146,142 @@ func (s *segment) read(first int, pages []byte) (err error) {
 		return err
 	}
 	return s.checkPages(t, first, pages)
+}
+
+// segmentReader reads the segments that it has, by their file. It is a build.Reader.
+type segmentReader map[uint64]*segment
+
+func (r segmentReader) Read(s format.Segment, first int, pages []byte) error {
+	return r[s.File].read(first, pages)
+}
+
+func (r segmentReader) Path(s format.Segment) string { return r[s.File].path }
+
+// segmentSet is the segments that one job reads and writes, which it holds. It is a build.Files.
+type segmentSet struct {
+	store  *Store
+	folder *format.Folder // that it writes to
+	filter uint64
+	syncs  errgroup.Group // of the segments that it has written
+
+	mu    sync.Mutex // guards the two maps
+	known map[uint64]*segment
+	made  map[uint64]*segment // those among them that it has written; they are obsolete until they are committed
+}
+
+func (s *Store) newSegmentSet(folder *format.Folder, filter uint64) *segmentSet {
+	set := &segmentSet{store: s, folder: folder, filter: filter, known: map[uint64]*segment{}, made: map[uint64]*segment{}}
+	set.syncs.SetLimit(8)
+	return set
+}
+
+// use adds the segments of layers, which some contents have, to the set.
+func (set *segmentSet) use(from *contents, layers ...format.Layer) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	for _, l := range layers {
+		for _, described := range l.Segments {
+			if s := from.segments[described.File]; s != nil && set.known[s.File] == nil {
+				s.Hold()
+				set.known[s.File] = s
+			}
+		}
+	}
+}
+
+// useRuns is use for the sorted pages of runs.
+func (set *segmentSet) useRuns(from *contents, runs []format.Run) {
+	for _, r := range runs {
+		set.use(from, r.Adds, r.Removes)
+	}
+}
+
+func (set *segmentSet) segment(described format.Segment) *segment {
+	if described.File == 0 {
+		return set.store.newSegment(set.folder, set.filter, described)
+	}
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return set.known[described.File]
+}
+
+func (set *segmentSet) Read(s format.Segment, first int, pages []byte) error {
+	return set.segment(s).read(first, pages)
+}
+
+func (set *segmentSet) Path(s format.Segment) string { return set.segment(s).path }
+
+func (set *segmentSet) Counter(r format.Layer) build.Counter {
+	l := newLayer(r, set.segment)
+	return func(values []uint64, counts []uint32) error {
+		w := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		return l.count(values, counts, &w.cold)
+	}
+}
+
+// Write syncs the new file in the background.
+func (set *segmentSet) Write(r format.Segment, pages []byte, index sorted.Index) (format.Segment, error) {
+	r.File, r.Pages = format.NewID(), len(pages)/pageSize
+	tail := encodeTail(set.filter, r.File, pages, index)
+	r.Sum = damage.Sum(tail)
+	s := set.store.newSegment(set.folder, set.filter, r)
+	s.Obsolete.Store(true)
+	s.Hold()
+	set.mu.Lock()
+	set.known[r.File], set.made[r.File] = s, s
+	set.mu.Unlock()
+
+	file, err := set.folder.FS.Create(s.path)
+	if err != nil {
+		return r, err
+	}
+	// One large write makes the kernel cache the pages in huge ones.
+	if _, err = file.WriteAt(pages, 0); err == nil {
+		_, err = file.WriteAt(tail, int64(len(pages)))
+	}
+	if err != nil {
+		file.Close()
+		return r, err
+	}
+	set.syncs.Go(func() error { return errors.Join(file.Sync(), file.Close()) })
+	return r, nil
+}
+
+func (set *segmentSet) Prune(layers []format.Layer) error {
+	replaced := maps.Clone(set.made)
+	for _, l := range layers {
+		for _, s := range l.Segments {
+			delete(replaced, s.File)
+		}
+	}
+	if len(replaced) == 0 {
+		return nil
+	}
+	err := set.syncs.Wait()
+	for file, s := range replaced {
+		delete(set.known, file)
+		delete(set.made, file)
+		s.Release()
+	}
+	return err
+}
+
+// keep spares the new segments that a committed record names.
+func (set *segmentSet) keep(r *format.Filter) {
+	for _, l := range r.AllLayers() {
+		for _, described := range l.Segments {
+			if s := set.made[described.File]; s != nil {
+				s.Obsolete.Store(false)
+			}
+		}
+	}
+}
+
+// close lets go of the segments, which deletes the new ones that were not kept.
+func (set *segmentSet) close() {
+	_ = set.syncs.Wait() // whoever commits has seen the error
+	for _, s := range set.known {
+		s.Release()
+	}
 }

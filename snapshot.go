@@ -1,60 +1,99 @@
 package filterstore
 
 import (
-	"context"
+	"cmp"
 	"errors"
+	"slices"
 
-	"github.com/filterstore/filterstore/internal/journal"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/pending"
 )
 
-// snapshot is a filter at one moment. It stays readable, whatever any process
-// does to the filter, until it is released. Only its tables may gain changes.
+// snapshot is a filter at one moment. It stays readable, whatever this process
+// does to the filter, until it is released.
 type snapshot struct {
-	*view
-	record   *record.Filter // names exactly these layers and journals
-	journals []journal.Stretch
-	values   []int // in each table
-	net      int64
+	view    *view
+	record  *format.Filter // names exactly these layers, runs and journals
+	pending pending.FrozenSets
+	// These are set only if they were asked for. The newest table may gain changes.
+	tables []*pending.Table
+	values []int // in each table
+
+	journalBytes int64
 }
 
-func (f *filter) snapshot() (s *snapshot, err error) {
-	err = f.reading(func(*view) error {
-		if s, err = f.capture(); err != nil || f.head == nil {
-			return err
-		}
-		// Only a mapping outlasts the writer's deleting a file.
-		for _, segment := range segmentsOf(s.layers) {
-			if err := segment.mapFile(); err != nil {
-				s.release()
-				return err
-			}
-		}
-		return nil
-	})
-	return s, err
-}
-
-func (f *filter) capture() (*snapshot, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	err := f.watch()
-	if f.head != nil {
-		err = f.follow()
+// capture returns the filter as it is now.
+func (f *filter) capture(withTables bool) (*snapshot, error) {
+	if err := f.lock(); err != nil {
+		return nil, err
 	}
-	s := &snapshot{view: f.view.Load(), record: f.record.Load().Clone()}
-	if err != nil || s.view == nil {
-		return nil, errors.Join(err, context.Cause(f.ctx))
+	defer f.log.Unlock()
+	if withTables {
+		if err := f.log.FillTables(); err != nil {
+			return nil, err
+		}
 	}
-	s.pin()
-	// The record runs ahead of the view while a commit is being published.
-	s.record.Settings, s.record.Layers, s.record.Journals = f.settings, recordsOf(f.layers), nil
-	setAccepted(s.record, f.stored)
-	for _, p := range f.pendings {
-		s.record.Journals = append(s.record.Journals, record.Journal{File: p.file, Epoch: p.epoch, Words: p.journal.Len()})
-		if s.journals, s.net = append(s.journals, p.journal.All()), s.net+p.net; p.index != nil {
-			s.values = append(s.values, p.values())
+	s := &snapshot{view: f.view.Load(), record: f.record.Load().Clone(), pending: f.log.Freeze(f.log.Parts()...)}
+	s.view.pin()
+	// The record runs ahead of the contents while a commit is being published.
+	r, shown := s.record, f.contents.record
+	r.Settings, r.History, r.Accepted, r.Layers, r.Runs, r.Journals = shown.Settings, shown.History, shown.Accepted, shown.Layers, shown.Runs, nil
+	for _, set := range s.pending {
+		r.Journals, r.Updated = append(r.Journals, set.Record), max(r.Updated, set.ChangedAt())
+	}
+	if f.log.Unsynced() {
+		r.Updated = f.store.clock.Now().UnixNano()
+	}
+	for _, p := range f.log.Parts() {
+		s.journalBytes += p.JournalBytes()
+		if t := p.Table(); t != nil && withTables {
+			t.Hold()
+			s.tables, s.values = append(s.tables, t), append(s.values, p.Values())
 		}
 	}
 	return s, nil
+}
+
+// snapshot is capture for a caller that reads all files. They stay readable even if another process deletes them.
+func (f *filter) snapshot() (s *snapshot, err error) {
+	for attempt := 0; ; attempt++ {
+		if s, err = f.capture(false); err != nil || s.view.head == nil {
+			return s, err
+		}
+		// Only a mapping outlasts the writer's deleting a file.
+		for _, segment := range s.view.contents.segments {
+			err = cmp.Or(err, segment.mapFile())
+		}
+		if err == nil {
+			return s, nil
+		}
+		outdated := f.view.Load() != s.view || f.outdated()
+		s.release()
+		if !errors.Is(err, ErrCorrupt) || !outdated || attempt == maxRereads {
+			return nil, err
+		}
+	}
+}
+
+func (s *snapshot) release() {
+	for _, t := range s.tables {
+		t.Release()
+	}
+	s.pending.Release()
+	s.view.release()
+}
+
+// contentsFrom returns what the snapshot holds from an epoch on, as builders take it.
+func (s *snapshot) contentsFrom(oldest int64) build.Contents {
+	c := build.Contents{
+		Layers: slices.DeleteFunc(slices.Clone(s.record.Layers), func(l format.Layer) bool { return l.Epoch < oldest }),
+		Runs:   slices.DeleteFunc(slices.Clone(s.record.Runs), func(r format.Run) bool { return r.Epoch < oldest }),
+	}
+	for _, set := range s.pending {
+		if set.Epoch() >= oldest {
+			c.Pending = append(c.Pending, set)
+		}
+	}
+	return c
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Stats describes a filter at one moment.
@@ -23,12 +24,12 @@ type Stats struct {
 	// Bytes is the size on disk, with JournalBytes.
 	Bytes int64
 
-	// PendingKeys is the number of keys whose changes wait for a merge.
+	// PendingKeys is the number of keys whose changes wait, in journals or runs, to be merged into the layers.
 	PendingKeys uint64
-	// JournalBytes is the size of the journals that hold them.
+	// JournalBytes is the size of the journals.
 	JournalBytes int64
 
-	// Merges counts how often this process has replaced the filter's segments.
+	// Merges counts how often this process has changed the filter's layers or runs.
 	Merges uint64
 	// Stalls counts how often a change in this process has waited for a merge.
 	Stalls uint64
@@ -38,47 +39,49 @@ type Stats struct {
 
 // Stats returns the filter's statistics. It looks pending keys up, to see which
 // are new: all of them in an Exact filter, and a sample in a Bloom filter.
-func (f *Filter) Stats() (stats Stats, err error) {
-	err = f.reading(func(*view) error {
-		s, err := f.capture()
+func (f *Filter) Stats() (Stats, error) {
+	for attempt := 0; ; attempt++ {
+		s, err := f.capture(true)
 		if err != nil {
-			return err
+			return Stats{}, err
 		}
-		defer s.release()
-		stats, err = f.statsOf(s)
-		return err
-	})
-	return stats, err
+		stats, err := f.statsOf(s)
+		outdated := f.view.Load() != s.view || f.outdated()
+		s.release()
+		if !errors.Is(err, ErrCorrupt) || !outdated || attempt == maxRereads {
+			return stats, err
+		}
+	}
 }
 
 func (f *filter) statsOf(s *snapshot) (Stats, error) {
-	f.mu.Lock()
-	stats := Stats{Merges: f.merges, Stalls: f.stalls, LastSync: f.synced}
-	for _, p := range f.pendings {
-		stats.JournalBytes += p.journal.Bytes()
-	}
-	f.mu.Unlock()
-	stats.Bytes = stats.JournalBytes + sizeOf(s.layers...).bytes
-
-	oldest := f.oldestEpoch()
-	for _, l := range s.layers {
-		if l.epoch >= oldest && len(l.segments) > 0 {
+	r, m, oldest := s.record, &f.merger, f.window.Oldest()
+	stats := Stats{JournalBytes: s.journalBytes, Bytes: s.journalBytes + s.view.contents.bytes}
+	m.update(func() { stats.Merges, stats.Stalls, stats.LastSync = m.merges, m.stalls, m.synced })
+	for _, l := range r.Layers {
+		if l.Epoch >= oldest && len(l.Segments) > 0 {
+			capacity, rate := f.kind.Measure(l)
 			stats.Layers++
-			stats.Count += sizeOf(l).keys
-			stats.Capacity += l.bloom.Capacity() + l.tier.Limit
-			stats.FPRate += l.rate()
+			stats.Count += format.SizeOf(l).Keys
+			stats.Capacity += capacity
+			stats.FPRate += rate
 		}
 	}
-	if r := s.record; r.Fixed || r.Kind != string(Exact) && stats.Layers <= 1 && stats.Count <= r.Capacity {
+	if r.Fixed || !f.kind.Exact && stats.Layers <= 1 && stats.Count <= r.Capacity {
 		stats.Capacity = r.Capacity // the first layer's margin is not the caller's to plan with
 	}
 	count := int64(stats.Count)
+	for _, run := range r.Runs {
+		if run.Epoch >= oldest {
+			count, stats.PendingKeys = count+run.Net, stats.PendingKeys+run.Values()
+		}
+	}
 	for i, t := range s.tables {
-		if t.epoch < oldest {
+		if t.Epoch < oldest {
 			continue
 		}
 		stats.PendingKeys += uint64(s.values[i])
-		if f.kind != Counting {
+		if !f.kind.Counts {
 			change, err := s.effectOf(i, oldest)
 			if err != nil {
 				return Stats{}, err
@@ -86,29 +89,35 @@ func (f *filter) statsOf(s *snapshot) (Stats, error) {
 			count += change
 		}
 	}
-	if f.kind == Counting {
-		count += s.net
+	for _, set := range s.pending {
+		if f.kind.Counts {
+			count += set.Net
+		}
 	}
-	if stats.Count = uint64(max(count, 0)); f.kind != Exact {
+	stats.Count = uint64(max(count, 0))
+	if !f.kind.Exact {
 		stats.FPRate += codec.CollisionRate(stats.Count)
 	}
 	return stats, nil
 }
 
-var errEnough = errors.New("the sample is large enough")
+var errEnough = errors.New("the caller has seen enough")
 
-// effectOf is how much a table changes the number of keys in a set.
+// effectOf is how much a table changes the number of keys in a set. Where keys can only be added, it is judged from a sample.
 func (s *snapshot) effectOf(table int, oldest int64) (int64, error) {
+	const sample = 4096
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
+	earlier := s.view.contents.stack
+	earlier.tables = s.tables[:table]
 	var change, seen int64
-	t := s.tables[table]
-	err := t.Each(func(values []uint64, nets []int32) error {
-		before, err := s.count(w, values, s.tables[:table], oldest)
+	err := s.tables[table].Each(func(values []uint64, nets []int32) error {
+		before, err := earlier.count(w, values, oldest)
 		for i, n := range before {
-			change += int64(s.settle(n, nets[i])) - int64(n)
+			change += int64(earlier.settle(n, int64(nets[i]))) - int64(n)
 		}
-		if seen += int64(len(values)); err == nil && t.addsOnly && seen >= 4096 {
+		seen += int64(len(values))
+		if err == nil && earlier.addsOnly && seen >= sample {
 			return errEnough // a table's order is random
 		}
 		return err

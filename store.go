@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
-	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -16,11 +16,11 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/filterstore/filterstore/internal/budget"
-	"github.com/filterstore/filterstore/internal/folder"
-	"github.com/filterstore/filterstore/internal/head"
-	"github.com/filterstore/filterstore/internal/journal"
+	"github.com/filterstore/filterstore/internal/catalog"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/pending/journal"
+	"github.com/filterstore/filterstore/internal/tuning"
 	"github.com/filterstore/filterstore/internal/window"
 )
 
@@ -31,21 +31,17 @@ type Options struct {
 	ReadOnly bool
 	// Memory bounds, in bytes, what the store holds for pending changes, merges
 	// and loads; the default is 256 MiB. More means fewer merges of a large
-	// filter. Mapped files do not count: they are the kernel's to evict. A
-	// merge or copy takes one segment, at most 16 MiB, even if that passes the bound.
+	// filter. Mapped files do not count: they show in the process's resident size,
+	// but are the kernel's to evict. A merge or copy always gets memory for one
+	// segment, at most 16 MiB, even when the budget is used up.
 	Memory int64
 	// LockTimeout is how long Open waits for another writer to close, before
 	// it gives ErrLocked. By default it does not wait.
 	LockTimeout time.Duration
 	// Logger is told of failures in the background; the default is slog.Default.
 	Logger *slog.Logger
-	// Clock tells filters with a TTL the time; the default is time.Now.
+	// Clock tells the store the time; the default is time.Now.
 	Clock func() time.Time
-
-	// For tests.
-	fs           osfs.FS
-	segmentPages int
-	manual       bool // nothing runs in the background
 }
 
 const (
@@ -55,47 +51,66 @@ const (
 )
 
 // Store is a directory of filters.
+//
+// All locks of a store and its filters are taken in this order:
+//
+//	Store.admin        one call at a time opens, creates, renames or deletes a filter
+//	filter.flushing    one job at a time consumes the filter's journals or adds a run
+//	filter.rewriting   one job at a time replaces its layers, or runs that it has
+//	filter.committing  one job at a time commits and publishes what it has built
+//	filter.claims      the room that a load has taken in its first layer
+//	filter.log         one change at a time is made to its contents
+//	Store.commitMu     one change at a time is made to any record
+//
+// The locks of names, jobs, awakeSet, merger and segment guard only their own
+// fields, and nothing else is taken under them. Lookups take no lock as a rule.
 type Store struct {
 	// stopped is why changes are refused: the store is read-only, closed or failed.
-	stopped atomic.Pointer[error]
-	failure atomic.Pointer[error]
+	stopped  atomic.Pointer[error]
+	failure  atomic.Pointer[error]
+	readOnly atomic.Bool
 
-	options Options
 	dir     string
+	logger  *slog.Logger
+	tuning  tuning.Settings
 	clock   *window.Clock
-	trust   trust
-	folder  *folder.Folder
-	catalog *catalog
 	budget  *budget.Budget
-	lock    *osfs.Lock
+	folder  *format.Folder
+	catalog *catalog.Catalog
+	lock    atomic.Pointer[osfs.Lock] // in the writer
 
-	ctx        context.Context // ends when Close begins
-	cancel     context.CancelCauseFunc
-	jobs       sync.WaitGroup // long calls and background work
-	views      sync.WaitGroup
-	merges     chan struct{} // a token for each background merge
-	mergeQueue sync.Mutex    // held by the merge that is next to get a token
-	closing    sync.Mutex
-
-	// Locks are taken in this order: admin, a filter's, commitMu, mu.
-	admin    sync.Mutex // serialises opening, creating, renaming and deleting filters
-	commitMu sync.Mutex // serialises changes of records
-	mu       sync.RWMutex
-	names    map[string]*filter // the writer has every name, nil until opened; a reader, those opened
-	byID     map[uint64]*filter // all that are open
-	loaders  map[*Loader]bool
-	// namesLost is set in the writer if a name that it does not know may exist.
-	namesLost error
+	admin    sync.Mutex
+	commitMu sync.Mutex
+	closing  sync.Mutex // lets a second Close wait for the first
+	names    names
+	jobs     jobs
+	awake    awakeSet
+	views    sync.WaitGroup // Close waits until no lookup uses a file
 }
 
 // Open opens the store in dir, and creates it if it is missing and opts does
 // not say ReadOnly. A nil opts means the defaults. It reads no filter's pages.
 // One writer at a time opens a store; the next gets [ErrLocked].
 func Open(dir string, opts *Options) (*Store, error) {
-	var o Options
-	if opts != nil {
-		o = *opts
+	o := *cmp.Or(opts, new(Options))
+	s, err := newStore(dir, o)
+	if err != nil {
+		return nil, err
 	}
+	if o.ReadOnly {
+		err = s.openReader()
+	} else {
+		err = s.openWriter(o.LockTimeout)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.letGo())
+	}
+	s.startTicking()
+	return s, nil
+}
+
+// newStore returns a store that has nothing open yet, and refuses changes.
+func newStore(dir string, o Options) (*Store, error) {
 	switch {
 	case dir == "":
 		return nil, errors.New("the store's directory is not named")
@@ -110,26 +125,170 @@ func Open(dir string, opts *Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.fs = o.fs.Following(dir)
-	o.Memory, o.segmentPages = cmp.Or(o.Memory, defaultMemory), cmp.Or(o.segmentPages, record.MaxPages)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
-	s := &Store{
-		options: o, dir: dir, clock: window.NewClock(o.Clock), folder: folder.New(o.fs, dir, o.ReadOnly), catalog: newCatalog(o.fs, dir), budget: budget.New(o.Memory),
-		merges: make(chan struct{}, 4), names: map[string]*filter{}, byID: map[uint64]*filter{}, loaders: map[*Loader]bool{},
+	s := &Store{dir: dir, logger: cmp.Or(o.Logger, slog.Default()), clock: window.NewClock(o.Clock), budget: budget.New(cmp.Or(o.Memory, defaultMemory))}
+	s.tuning = tuning.Of(s.logger)
+	s.tuning.SegmentPages = cmp.Or(s.tuning.SegmentPages, format.MaxPages)
+	files := s.tuning.FS.Following(dir)
+	s.folder, s.catalog = format.NewFolder(files, dir), catalog.New(files, dir)
+	s.names.init()
+	s.jobs.init()
+	s.readOnly.Store(true)
+	s.stopped.Store(&ErrReadOnly)
+	return s, nil
+}
+
+// exists tells a directory without a store from one whose catalog is lost.
+func (s *Store) exists() (bool, error) {
+	if existed, err := s.catalog.Existed(); existed || err != nil {
+		return true, err
 	}
-	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	if o.ReadOnly {
-		err = s.openReader()
-	} else {
-		err = s.openWriter()
+	files, err := s.folder.List()
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return len(files) > 0, err
+}
+
+func (s *Store) openReader() error {
+	if exists, err := s.exists(); err != nil || !exists {
+		return cmp.Or(err, fmt.Errorf("store %s: %w", s.dir, ErrNotFound))
+	}
+	return s.catalog.OpenReader()
+}
+
+func (s *Store) openWriter(wait time.Duration) error {
+	if err := s.folder.FS.MakeDir(s.dir); err != nil {
+		return err
+	}
+	if err := s.takeLock(context.Background(), wait); err != nil {
+		return err
+	}
+	exists, err := s.exists()
+	if err == nil && !exists {
+		err = s.catalog.Create(nil)
 	}
 	if err != nil {
-		return nil, errors.Join(err, s.letGo())
+		return err
 	}
-	if !o.manual {
-		s.jobs.Go(s.keepTime)
+	return s.becomeWriter()
+}
+
+func (s *Store) takeLock(ctx context.Context, wait time.Duration) error {
+	var lock *osfs.Lock
+	err := osfs.Retry(wait, func() (done bool, err error) {
+		if err = context.Cause(ctx); err == nil {
+			lock, err = s.folder.FS.TryLock(filepath.Join(s.dir, lockName))
+		}
+		return lock != nil || err != nil, err
+	})
+	if lock == nil {
+		return cmp.Or(err, fmt.Errorf("store %s is %w: another writer has it open", s.dir, ErrLocked))
 	}
-	return s, nil
+	s.lock.Store(lock)
+	return nil
+}
+
+// Promote makes a read-only store the writer, and waits for that until the
+// present writer has closed or ctx ends. Lookups go on meanwhile, and handles
+// stay good. In a store that is the writer already it does nothing.
+func (s *Store) Promote(ctx context.Context) error {
+	return s.jobs.run(ctx, func(ctx context.Context) error {
+		for s.readOnly.Load() {
+			s.admin.Lock()
+			err := s.tryPromoting(ctx)
+			s.admin.Unlock()
+			if !errors.Is(err, ErrLocked) {
+				return err
+			}
+			time.Sleep(2 * time.Millisecond)
+		}
+		return nil
+	})
+}
+
+// tryPromoting is one try of Promote. The caller holds s.admin.
+func (s *Store) tryPromoting(ctx context.Context) error {
+	if err := s.Err(); err != nil || !s.readOnly.Load() {
+		return err
+	}
+	if err := s.takeLock(ctx, 0); err != nil {
+		return err
+	}
+	_, err := s.catalog.CheckReplaced()
+	if err == nil {
+		err = s.becomeWriter()
+	}
+	if err != nil {
+		return errors.Join(err, s.lock.Swap(nil).Close())
+	}
+	return nil
+}
+
+// becomeWriter takes a store over from its last writer, which may have been killed. The store's lock is held.
+func (s *Store) becomeWriter() error {
+	var (
+		files    = s.folder.FS
+		overlay  = osfs.IsOverlay(s.dir)
+		listed   = map[string]listing{}
+		needed   = map[string]bool{}
+		open     = map[*filter]*format.Filter{} // of a store that is being promoted
+		complete = true
+		journals []journal.ID // the last of each filter
+	)
+	if err := files.MakeDir(s.folder.Dir); err != nil {
+		return err
+	}
+	found, err := s.catalog.OpenWriter(func(name string, r *format.Filter) {
+		if r == nil {
+			listed[name], complete = listing{}, false
+			return
+		}
+		f := s.names.withID(r.ID)
+		if f != nil {
+			open[f] = r
+		}
+		listed[name] = listing{f, r.Expires}
+		for _, path := range s.folder.Paths(r) {
+			needed[filepath.Base(path)] = true
+		}
+		if len(r.Journals) == 0 {
+			return
+		}
+		last := journal.ID{Filter: r.ID, File: r.Journals[len(r.Journals)-1].File}
+		journals = append(journals, last)
+		if overlay { // readers open their journals again when the head first changes, and not later
+			osfs.CopyUp(s.folder.JournalPath(last.Filter, last.File))
+		}
+	})
+	if err == nil && found.Killed {
+		// Sync must cover a killed writer's changes too, in filters that nobody opens.
+		err = inParallel(s, journals, func(id journal.ID) error {
+			if err := journal.SyncLeftover(files, s.folder.JournalPath(id.Filter, id.File), id); !errors.Is(err, ErrCorrupt) {
+				return err
+			}
+			return nil // that filter reports its damage, and the others stay usable
+		})
+	}
+	if err != nil {
+		return err
+	}
+	// Only a catalog that is whole can say that a file is not needed.
+	complete = complete && found.NamesLost == nil
+	paths, err := s.folder.List()
+	if err != nil {
+		return err
+	}
+	s.folder.Remove(slices.DeleteFunc(paths, func(path string) bool {
+		return needed[filepath.Base(path)] || !complete && filepath.Ext(path) != format.ScratchExt
+	})...)
+
+	for _, f := range s.names.all() {
+		f.stopFollowing(open[f])
+	}
+	s.names.reset(listed, found.NamesLost)
+	s.readOnly.Store(false)
+	s.stopped.CompareAndSwap(&ErrReadOnly, nil)
+	return nil
 }
 
 func (s *Store) writable() error {
@@ -139,8 +298,17 @@ func (s *Store) writable() error {
 	return nil
 }
 
-// fail stops all writing: what reaches the disk after a failed sync is unknown.
-// Lookups go on.
+// Err returns why the store has failed, or nil. After a failed sync it takes no
+// more changes, and once its directory was replaced it gives no more answers.
+// Either way it has to be opened again.
+func (s *Store) Err() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail stops all writing, because what reaches the disk after a failed sync is unknown. Lookups go on.
 func (s *Store) fail(cause error) error {
 	err := fmt.Errorf("the store takes no more changes until it is opened again: %w", cause)
 	if s.failure.CompareAndSwap(nil, &err) {
@@ -149,46 +317,14 @@ func (s *Store) fail(cause error) error {
 	return err
 }
 
-func (s *Store) failed() error {
-	if err := s.failure.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
-// commit changes the catalog; see catalog.update. It needs s.commitMu.
-func (s *Store) commit(remove string, records ...*record.Filter) error {
-	if err := s.failed(); err != nil {
-		return err
-	}
-	err := s.catalog.update(remove, records...)
-	if errors.Is(err, errUnsettled) {
-		return s.fail(err)
-	}
-	return err
-}
-
-func (s *Store) syncJournal(p *pending) error { return s.syncing(p.journal.Sync) }
-
-// syncing runs a call that syncs a journal, and stops the store if the sync fails.
-func (s *Store) syncing(call func() error) error {
-	err := s.failed()
-	if err == nil {
-		err = call()
-	}
-	if errors.Is(err, journal.ErrSync) && s.failed() == nil {
-		return s.fail(err)
-	}
-	// A sync that raced with a failed one may have succeeded with its pages lost.
-	return cmp.Or(err, s.failed())
-}
-
 // Sync is [Filter.Sync] for every filter.
 func (s *Store) Sync() error {
 	if err := s.writable(); err != nil {
 		return err
 	}
-	return s.running(context.Background(), func(context.Context) error { return s.eachFilter((*filter).syncAndReport) })
+	return s.jobs.run(context.Background(), func(context.Context) error {
+		return inParallel(s, s.awake.all(), (*filter).syncAndReport)
+	})
 }
 
 // Close syncs every change, ends loads that were not committed, waits for calls
@@ -197,58 +333,54 @@ func (s *Store) Sync() error {
 func (s *Store) Close() error {
 	s.closing.Lock()
 	defer s.closing.Unlock()
-	if s.ctx.Err() != nil {
+	if s.jobs.ctx.Err() != nil {
 		return nil
 	}
-	s.mu.Lock()
 	s.stopped.Store(&errStoreClosed)
-	s.cancel(errStoreClosed)
-	loaders := slices.Collect(maps.Keys(s.loaders))
-	s.mu.Unlock()
-	for _, l := range loaders {
-		_ = l.Close()
-	}
-	s.jobs.Wait()
+	s.jobs.stop()
 
 	var err error
-	if !s.options.ReadOnly {
-		err = s.eachFilter((*filter).finish)
-		if err = cmp.Or(err, s.noteLengths(), s.failed()); err == nil {
-			err = s.catalog.writeHead(s.catalog.written, head.Closed)
+	if !s.readOnly.Load() {
+		err = inParallel(s, s.awake.all(), (*filter).finish)
+		err = cmp.Or(err, s.saveLengths(), s.Err())
+		if err == nil {
+			err = s.catalog.MarkClosed()
 		}
 	}
-	for _, f := range s.openFilters() {
+	for _, f := range s.names.all() {
 		f.retire(errStoreClosed, false)
 	}
-	s.mu.Lock()
-	s.names, s.byID = nil, nil
-	s.mu.Unlock()
+	s.names.reset(nil, nil)
 	s.views.Wait()
 	return errors.Join(err, s.letGo())
 }
 
-// noteLengths records the final length of every journal, in one transaction.
-func (s *Store) noteLengths() error {
-	var changed []*record.Filter
-	for _, f := range s.openFilters() {
-		f.mu.Lock()
-		if r := f.record.Load().Clone(); f.active == nil && f.noteLengths(r) {
-			changed = append(changed, r)
+// saveLengths records the final length of every journal, in one transaction.
+func (s *Store) saveLengths() error {
+	var changed []*format.Filter
+	for _, f := range s.names.all() {
+		f.log.Lock()
+		if f.log.Active() == nil {
+			f.noteLengths()
 		}
-		f.mu.Unlock()
+		f.log.Unlock()
+		if f.unsaved {
+			changed = append(changed, f.record.Load())
+		}
 	}
 	if len(changed) == 0 {
 		return nil
 	}
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
-	return s.commit("", changed...)
+	return s.commit(nil, changed...)
 }
 
 func (s *Store) letGo() error {
-	s.cancel(errStoreClosed)
-	if s.catalog.head.Close(); s.lock == nil {
-		return nil
+	s.jobs.stop()
+	s.catalog.Close()
+	if lock := s.lock.Load(); lock != nil {
+		return lock.Close()
 	}
-	return s.lock.Close()
+	return nil
 }

@@ -1,4 +1,4 @@
-package filterstore
+package filterstore_test
 
 import (
 	"bytes"
@@ -11,57 +11,60 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/filterstore/filterstore"
+	. "github.com/filterstore/filterstore/internal/storetest"
 )
 
 func TestKeysSurviveEveryWayIn(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
-		s := openStore(t, t.TempDir(), Options{Memory: 2 << 20, segmentPages: 8})
-		f := create(t, s, "f", Config{Kind: kind, Capacity: 150_000})
-		keys, strangers := keyRange(0, 400_000), keyRange(1e6, 1.1e6)
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		s := OpenStore(t, t.TempDir(), Options{Memory: 2 << 20, SegmentPages: 8})
+		f := Create(t, s, "f", filterstore.Config{Kind: kind, Capacity: 150_000})
+		keys, strangers := KeyRange(0, 400_000), KeyRange(1e6, 1.1e6)
 		for _, key := range keys[:5000] {
-			must(t, f.Add(key))
+			Must(t, f.Add(key))
 		}
-		wantAll(t, f, keys[:5000])
-		must(t, f.AddBatch(keys[5000:200_000]))
-		load(t, f, keys[200_000:399_000])
-		must(t, f.AddBatch(keys[399_000:]))
+		WantAll(t, f, keys[:5000])
+		Must(t, f.AddBatch(keys[5000:200_000]))
+		Load(t, f, keys[200_000:399_000])
+		Must(t, f.AddBatch(keys[399_000:]))
 		for range 2 {
-			wantAll(t, f, keys)
-			wantRate(t, f, strangers)
-			if got := statsOf(t, f).Count; math.Abs(float64(got)/400_000-1) > 0.015 || kind != Bloom && got != 400_000 {
+			WantAll(t, f, keys)
+			WantRate(t, f, strangers)
+			if got := StatsOf(t, f).Count; math.Abs(float64(got)/400_000-1) > 0.015 || kind != filterstore.Bloom && got != 400_000 {
 				t.Errorf("count %d, want 400000", got)
 			}
-			reader, err := openStore(t, s.dir, Options{ReadOnly: true}).Filter("f")
-			must(t, err)
-			wantAll(t, reader, keys)
-			s, f = reopen(t, s, "f")
+			reader, err := OpenStore(t, s.Dir, Options{ReadOnly: true}).Filter("f")
+			Must(t, err)
+			WantAll(t, reader, keys)
+			s, f = Reopen(t, s, "f")
 		}
 	})
 }
 
 func TestCreateTwice(t *testing.T) {
-	s := newStore(t)
-	cfg := Config{Capacity: 100, FPRate: 0.001}
-	must(t, create(t, s, "f", cfg).AddString("a"))
+	s := NewStore(t)
+	cfg := filterstore.Config{Capacity: 100, FPRate: 0.001}
+	Must(t, Create(t, s, "f", cfg).AddString("a"))
 	_, err := s.CreateFilter("f", cfg)
-	wantError(t, err, ErrExists)
-	_, err = s.CreateFilterIfNotExists("f", Config{Capacity: 100, FPRate: 0.01})
-	wantError(t, err, ErrConfigMismatch)
+	WantError(t, err, filterstore.ErrExists)
+	_, err = s.CreateFilterIfNotExists("f", filterstore.Config{Capacity: 100, FPRate: 0.01})
+	WantError(t, err, filterstore.ErrConfigMismatch)
 	if !strings.Contains(err.Error(), "FPRate") {
 		t.Errorf("%q does not name the setting", err)
 	}
-	s, _ = reopen(t, s, "f")
+	s, _ = Reopen(t, s, "f")
 	f, err := s.CreateFilterIfNotExists("f", cfg)
-	must(t, err)
-	wantAll(t, f, [][]byte{[]byte("a")})
+	Must(t, err)
+	WantAll(t, f, [][]byte{[]byte("a")})
 }
 
 func TestNamesStayText(t *testing.T) {
 	parent := t.TempDir()
-	s := openStore(t, filepath.Join(parent, "store"), Options{})
+	s := OpenStore(t, filepath.Join(parent, "store"), Options{})
 	names := []string{"..", "../escape", "/etc/x", "A", "C:\\x", "a", "{braces} and spaces", "电话"}
 	for _, name := range names {
-		must(t, create(t, s, name, Config{FPRate: 1e-6}).AddString(name))
+		Must(t, Create(t, s, name, filterstore.Config{FPRate: 1e-6}).AddString(name))
 	}
 	if got, err := s.Filters(); err != nil || !slices.Equal(got, names) {
 		t.Fatalf("Filters() = %q, %v", got, err)
@@ -70,23 +73,23 @@ func TestNamesStayText(t *testing.T) {
 		t.Errorf("files outside the store: %v", entries)
 	}
 	for _, name := range []string{"", "a\nb", "\xff", strings.Repeat("x", 1025)} {
-		if _, err := s.CreateFilter(name, Config{}); err == nil || !strings.Contains(err.Error(), "name") {
+		if _, err := s.CreateFilter(name, filterstore.Config{}); err == nil || !strings.Contains(err.Error(), "name") {
 			t.Errorf("name %q: %v", name, err)
 		}
 	}
 }
 
 func TestBadSettingsNameTheCause(t *testing.T) {
-	s := newStore(t)
-	for cause, configs := range map[string][]Config{
+	s := NewStore(t)
+	for cause, configs := range map[string][]filterstore.Config{
 		"between 0 and 1":                    {{FPRate: 1}, {FPRate: -1}, {FPRate: math.NaN()}, {FPRate: math.Inf(1)}},
 		"lowest at this capacity is 1.1e-10": {{Capacity: 5e8, FPRate: 1e-12}},
 		"limit":                              {{Capacity: math.MaxUint64}},
 		"needs a capacity":                   {{Fixed: true}},
 		"kinds are":                          {{Kind: "cuckoo"}},
 		"caseless":                           {{Keys: "text"}},
-		"holds numbers":                      {{Kind: Exact, Keys: "bytes"}},
-		"TTL":                                {{TTL: -1}, {TTL: time.Hour, Kind: Counting}, {TTL: time.Hour, Fixed: true, Capacity: 1}},
+		"holds numbers":                      {{Kind: filterstore.Exact, Keys: "bytes"}},
+		"TTL":                                {{TTL: -1}, {TTL: time.Hour, Kind: filterstore.Counting}, {TTL: time.Hour, Fixed: true, Capacity: 1}},
 	} {
 		for _, cfg := range configs {
 			if _, err := s.CreateFilter("f", cfg); err == nil || !strings.Contains(err.Error(), cause) {
@@ -95,23 +98,23 @@ func TestBadSettingsNameTheCause(t *testing.T) {
 		}
 	}
 	file := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(file, nil, 0o600))
+	Must(t, os.WriteFile(file, nil, 0o600))
 	for _, dir := range []string{"", file, filepath.Join(file, "below")} {
 		if _, err := Open(dir, nil); err == nil || !strings.Contains(err.Error(), "directory") {
 			t.Errorf("Open(%q): %v", dir, err)
 		}
 	}
 	_, err := Open(filepath.Join(t.TempDir(), "missing"), &Options{ReadOnly: true})
-	wantError(t, err, ErrNotFound)
+	WantError(t, err, filterstore.ErrNotFound)
 }
 
 func TestDefaults(t *testing.T) {
-	for cfg, want := range map[Config]Config{
-		{}:                             {Kind: Bloom, Keys: "bytes", FPRate: 0.01},
-		{Keys: "INT"}:                  {Kind: Exact, Keys: "int"},
-		{Keys: "phone:cn", FPRate: .1}: {Kind: Bloom, Keys: "phone:CN", FPRate: 0.1},
-		{Keys: "int", TTL: time.Hour}:  {Kind: Bloom, Keys: "int", FPRate: 0.01, TTL: time.Hour},
-		{Kind: Exact, FPRate: 0.01}:    {Kind: Exact, Keys: "int"},
+	for cfg, want := range map[filterstore.Config]filterstore.Config{
+		{}:                                      {Kind: filterstore.Bloom, Keys: "bytes", FPRate: 0.01},
+		{Keys: "INT"}:                           {Kind: filterstore.Exact, Keys: "int"},
+		{Keys: "phone:cn", FPRate: .1}:          {Kind: filterstore.Bloom, Keys: "phone:CN", FPRate: 0.1},
+		{Keys: "int", TTL: time.Hour}:           {Kind: filterstore.Bloom, Keys: "int", FPRate: 0.01, TTL: time.Hour},
+		{Kind: filterstore.Exact, FPRate: 0.01}: {Kind: filterstore.Exact, Keys: "int"},
 	} {
 		if got, err := cfg.Resolve(); err != nil || got != want {
 			t.Errorf("%+v resolves to %+v, %v", cfg, got, err)
@@ -120,110 +123,110 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestEmptyFilterWritesNoPages(t *testing.T) {
-	s := newStore(t)
-	f := create(t, s, "f", Config{Capacity: 5e9})
-	if n := hits(t, f, keyRange(0, 1000)); n != 0 || dataBytes(t, s, "*") != 0 {
-		t.Fatalf("%d hits, %d bytes", n, dataBytes(t, s, "*"))
+	s := NewStore(t)
+	f := Create(t, s, "f", filterstore.Config{Capacity: 5e9})
+	if n := Hits(t, f, KeyRange(0, 1000)); n != 0 || DataBytes(t, s, "*") != 0 {
+		t.Fatalf("%d hits, %d bytes", n, DataBytes(t, s, "*"))
 	}
-	must(t, f.AddBatch(keyRange(0, 1000)))
-	if s, f = reopen(t, s, "f"); dataBytes(t, s, "*") > 1<<20 {
-		t.Fatalf("1,000 keys take %d bytes", dataBytes(t, s, "*"))
+	Must(t, f.AddBatch(KeyRange(0, 1000)))
+	if s, f = Reopen(t, s, "f"); DataBytes(t, s, "*") > 1<<20 {
+		t.Fatalf("1,000 keys take %d bytes", DataBytes(t, s, "*"))
 	}
-	wantAll(t, f, keyRange(0, 1000))
+	WantAll(t, f, KeyRange(0, 1000))
 }
 
 func TestDeleteAndRename(t *testing.T) {
-	s := newStore(t)
-	f, keys := create(t, s, "old", Config{}), keyRange(0, 5000)
-	create(t, s, "taken", Config{})
-	load(t, f, keys[:4000])
-	must(t, f.AddBatch(keys[4000:]))
-	reader := openStore(t, s.dir, Options{ReadOnly: true})
+	s := NewStore(t)
+	f, keys := Create(t, s, "old", filterstore.Config{}), KeyRange(0, 5000)
+	Create(t, s, "taken", filterstore.Config{})
+	Load(t, f, keys[:4000])
+	Must(t, f.AddBatch(keys[4000:]))
+	reader := OpenStore(t, s.Dir, Options{ReadOnly: true})
 	seen, err := reader.Filter("old")
-	must(t, err)
+	Must(t, err)
 
-	wantError(t, s.RenameFilter("old", "taken"), ErrExists)
-	wantError(t, s.RenameFilter("none", "new"), ErrNotFound)
-	must(t, s.RenameFilter("old", "new"))
+	WantError(t, s.RenameFilter("old", "taken"), filterstore.ErrExists)
+	WantError(t, s.RenameFilter("none", "new"), filterstore.ErrNotFound)
+	Must(t, s.RenameFilter("old", "new"))
 	for _, store := range []*Store{s, reader} {
 		_, err = store.Filter("old")
-		wantError(t, err, ErrNotFound)
+		WantError(t, err, filterstore.ErrNotFound)
 	}
-	for _, handle := range []*Filter{f, seen} {
-		if wantAll(t, handle, keys); handle.Name() != "new" {
+	for _, handle := range []*filterstore.Filter{f, seen} {
+		if WantAll(t, handle, keys); handle.Name() != "new" {
 			t.Errorf("the handle is named %q", handle.Name())
 		}
 	}
 
-	must(t, s.DeleteFilter("new"))
-	wantError(t, s.DeleteFilter("new"), ErrNotFound)
+	Must(t, s.DeleteFilter("new"))
+	WantError(t, s.DeleteFilter("new"), filterstore.ErrNotFound)
 	// On Windows, the files that the reader still has mapped go by the names of scratch files.
-	left := dataBytes(t, s, "*.seg") + dataBytes(t, s, "*.log")
-	if n := hits(t, create(t, s, "new", Config{}), keys); n != 0 || left != 0 {
+	left := DataBytes(t, s, "*.seg") + DataBytes(t, s, "*.log")
+	if n := Hits(t, Create(t, s, "new", filterstore.Config{}), keys); n != 0 || left != 0 {
 		t.Errorf("%d keys and %d bytes outlive their filter", n, left)
 	}
-	wantError(t, f.AddString("a"), ErrNotFound)
-	for _, handle := range []*Filter{f, seen} {
+	WantError(t, f.AddString("a"), filterstore.ErrNotFound)
+	for _, handle := range []*filterstore.Filter{f, seen} {
 		_, err = handle.HasString("a")
-		wantError(t, err, ErrNotFound)
+		WantError(t, err, filterstore.ErrNotFound)
 	}
 }
 
 func TestClosedAndReadOnly(t *testing.T) {
-	s := newStore(t)
-	f := create(t, s, "f", Config{Kind: Exact})
-	must(t, f.AddUint64(1))
+	s := NewStore(t)
+	f := Create(t, s, "f", filterstore.Config{Kind: filterstore.Exact})
+	Must(t, f.AddUint64(1))
 	abandoned, err := f.NewLoader()
-	must(t, err)
-	must(t, abandoned.AddBatch(keyRange(0, 10)))
-	reader := openStore(t, s.dir, Options{ReadOnly: true})
+	Must(t, err)
+	Must(t, abandoned.AddBatch(KeyRange(0, 10)))
+	reader := OpenStore(t, s.Dir, Options{ReadOnly: true})
 	seen, err := reader.Filter("f")
-	must(t, err)
-	must(t, s.Close())
+	Must(t, err)
+	Must(t, s.Close())
 
 	for want, pair := range map[error]struct {
 		s *Store
-		f *Filter
-	}{ErrClosed: {s, f}, ErrReadOnly: {reader, seen}} {
+		f *filterstore.Filter
+	}{filterstore.ErrClosed: {s, f}, filterstore.ErrReadOnly: {reader, seen}} {
 		s, f, key := pair.s, pair.f, []byte("1")
 		second := func(_ bool, err error) error { return err }
 		_, loadErr := f.NewLoader()
-		_, createErr := s.CreateFilter("g", Config{})
+		_, createErr := s.CreateFilter("g", filterstore.Config{})
 		for _, err := range []error{
 			f.Add(key), f.AddBatch(nil), second(f.AddIfNew(key)), f.Remove(key), f.Sync(), f.SetCursor(key), f.Merge(context.Background()),
 			loadErr, createErr, s.DeleteFilter("f"), s.RenameFilter("f", "g"), s.Sync(),
 		} {
-			wantError(t, err, want)
+			WantError(t, err, want)
 		}
 	}
 	_, err = f.HasUint64(1)
-	wantError(t, err, ErrClosed)
+	WantError(t, err, filterstore.ErrClosed)
 	_, err = s.Filter("f")
-	wantError(t, err, ErrClosed)
-	wantError(t, abandoned.Commit(), ErrClosed)
-	if hits(t, seen, keyRange(0, 10)) != 0 {
+	WantError(t, err, filterstore.ErrClosed)
+	WantError(t, abandoned.Commit(), filterstore.ErrClosed)
+	if Hits(t, seen, KeyRange(0, 10)) != 0 {
 		t.Error("a load that was never committed shows")
 	}
 }
 
 func TestCursor(t *testing.T) {
-	s := newStore(t)
-	f := create(t, s, "f", Config{})
-	must(t, f.SetCursor([]byte("offset 7")))
-	if err := f.SetCursor(make([]byte, MaxCursor+1)); err == nil {
+	s := NewStore(t)
+	f := Create(t, s, "f", filterstore.Config{})
+	Must(t, f.SetCursor([]byte("offset 7")))
+	if err := f.SetCursor(make([]byte, filterstore.MaxCursor+1)); err == nil {
 		t.Error("an oversized cursor was taken")
 	}
-	_, f = reopen(t, s, "f")
+	_, f = Reopen(t, s, "f")
 	if got, err := f.Cursor(); err != nil || !bytes.Equal(got, []byte("offset 7")) {
 		t.Errorf("Cursor() = %q, %v", got, err)
 	}
 }
 
 func TestLongCallsReportAndStop(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
-		s := openStore(t, t.TempDir(), Options{segmentPages: 4})
-		f, other := create(t, s, "f", Config{Kind: kind, Capacity: 1e5}), create(t, s, "other", Config{Kind: kind, Capacity: 1e5})
-		load(t, f, keyRange(0, 30_000))
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		s := OpenStore(t, t.TempDir(), Options{SegmentPages: 4})
+		f, other := Create(t, s, "f", filterstore.Config{Kind: kind, Capacity: 1e5}), Create(t, s, "other", filterstore.Config{Kind: kind, Capacity: 1e5})
+		Load(t, f, KeyRange(0, 30_000))
 		for name, call := range map[string]func(context.Context) error{
 			"verify": s.Verify,
 			"backup": func(ctx context.Context) error { return s.Backup(ctx, t.TempDir()) },
@@ -231,16 +234,16 @@ func TestLongCallsReportAndStop(t *testing.T) {
 			"union":  func(ctx context.Context) error { return other.Union(ctx, f) },
 			"load": func(ctx context.Context) error {
 				l, err := other.NewLoader()
-				return errors.Join(err, l.AddBatch(keyRange(0, 30_000)), l.CommitContext(ctx))
+				return errors.Join(err, l.AddBatch(KeyRange(0, 30_000)), l.CommitContext(ctx))
 			},
 		} {
-			before := dataBytes(t, s, "*")
+			before := DataBytes(t, s, "*")
 			ctx, cancel := context.WithCancel(context.Background())
-			if err := call(WithProgress(ctx, func(_, _ int64) { cancel() })); !errors.Is(err, context.Canceled) || dataBytes(t, s, "*") != before {
-				t.Errorf("%s, cancelled: %v, and %d bytes became %d", name, err, before, dataBytes(t, s, "*"))
+			if err := call(filterstore.WithProgress(ctx, func(_, _ int64) { cancel() })); !errors.Is(err, context.Canceled) || DataBytes(t, s, "*") != before {
+				t.Errorf("%s, cancelled: %v, and %d bytes became %d", name, err, before, DataBytes(t, s, "*"))
 			}
 			var done, total int64
-			must(t, call(WithProgress(context.Background(), func(d, t int64) { done, total = d, t })))
+			Must(t, call(filterstore.WithProgress(context.Background(), func(d, t int64) { done, total = d, t })))
 			if done == 0 || done != total {
 				t.Errorf("%s ended at %d of %d", name, done, total)
 			}

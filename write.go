@@ -2,9 +2,20 @@ package filterstore
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"math"
 	"slices"
+	"time"
 
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/catalog"
+	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/keys/keyhash"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/pending"
+	"github.com/filterstore/filterstore/internal/window"
 )
 
 // Add puts key in the filter. Once it has returned nil, every lookup finds the
@@ -12,13 +23,13 @@ import (
 // power loss. It waits only when merges cannot keep up.
 func (f *Filter) Add(key []byte) error {
 	if f.raw {
-		return f.change(keyhash.Sum(key), add)
+		return f.change(keyhash.Sum(key), format.Add)
 	}
 	value, err := f.value(key)
 	if err != nil {
 		return f.AddBatch([][]byte{slices.Clone(key)}) // it may be a range
 	}
-	return f.change(value, add)
+	return f.change(value, format.Add)
 }
 
 // AddString is [Filter.Add] for a string.
@@ -30,28 +41,31 @@ func (f *Filter) AddUint64(n uint64) error {
 	if err != nil {
 		return err
 	}
-	return f.change(value, add)
+	return f.change(value, format.Add)
 }
 
 // AddBatch is [Filter.Add] for each key, and faster. If a key is bad it adds
 // none; after any other error it may have added the first so many. For
 // millions of keys at once, or all or nothing, use a [Loader].
-func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, add) }
+func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, format.Add) }
 
 // AddStringBatch is [Filter.AddBatch] for strings.
-func (f *Filter) AddStringBatch(keys []string) error { return f.changeBatch(batch{strings: keys}, add) }
+func (f *Filter) AddStringBatch(keys []string) error {
+	return f.changeBatch(batch{strings: keys}, format.Add)
+}
 
 // AddUint64Batch is [Filter.AddBatch] for numbers.
 func (f *Filter) AddUint64Batch(numbers []uint64) error {
-	return f.changeBatch(batch{numbers: numbers}, add)
+	return f.changeBatch(batch{numbers: numbers}, format.Add)
 }
 
 // AddIfNew adds key and reports true, unless [Filter.Has] would find it. Of
 // calls that race on one key, at most one reports true. With a TTL it
-// refreshes the key either way. It is as durable as [Filter.Add].
+// renews the key either way. It is as durable as [Filter.Add].
 // Counting filters refuse it.
 func (f *Filter) AddIfNew(key []byte) (added bool, err error) {
-	return f.addIfNew(f.value(key))
+	value, err := f.value(key)
+	return f.addIfNew(value, err, renewing)
 }
 
 // AddIfNewString is [Filter.AddIfNew] for a string.
@@ -59,30 +73,77 @@ func (f *Filter) AddIfNewString(key string) (added bool, err error) { return f.A
 
 // AddIfNewUint64 is [Filter.AddIfNew] for the decimal text of n.
 func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
-	return f.addIfNew(f.numberValue(n))
+	value, err := f.numberValue(n)
+	return f.addIfNew(value, err, renewing)
 }
 
-func (f *filter) addIfNew(value uint64, err error) (bool, error) {
-	if f.kind == Counting {
-		err = errNoAddIfNew
+// AddOnce is [Filter.AddIfNew], but does not renew a key that it finds. With a
+// TTL it therefore reports true again once the key's first add has expired, as
+// "at most once a day" needs. Without a TTL the two are the same.
+func (f *Filter) AddOnce(key []byte) (added bool, err error) {
+	value, err := f.value(key)
+	return f.addIfNew(value, err, once)
+}
+
+// AddOnceString is [Filter.AddOnce] for a string.
+func (f *Filter) AddOnceString(key string) (added bool, err error) { return f.AddOnce(bytesOf(key)) }
+
+// AddOnceUint64 is [Filter.AddOnce] for the decimal text of n.
+func (f *Filter) AddOnceUint64(n uint64) (added bool, err error) {
+	value, err := f.numberValue(n)
+	return f.addIfNew(value, err, once)
+}
+
+func (f *filter) addIfNew(value uint64, keyErr error, how judging) (bool, error) {
+	if f.kind.Counts {
+		return false, errNoAddIfNew
 	}
-	if err != nil {
-		return false, err
+	if keyErr != nil {
+		return false, keyErr
 	}
-	return f.changeIfNeeded(value, add)
+	return f.changeIfNeeded(value, how)
 }
 
 // AddIfNewBatch appends to dst[:0] the result of [Filter.AddIfNew] for each key
 // in turn. If a key is bad it adds none; with any other error it returns the
 // results of the keys before the one that failed.
 func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
-	if dst = dst[:0]; f.kind == Counting {
-		return dst, errNoAddIfNew
+	return f.addIfNewBatch(dst, batch{keys: keys}, renewing)
+}
+
+// AddIfNewStringBatch is [Filter.AddIfNewBatch] for strings.
+func (f *Filter) AddIfNewStringBatch(dst []bool, keys []string) ([]bool, error) {
+	return f.addIfNewBatch(dst, batch{strings: keys}, renewing)
+}
+
+// AddIfNewUint64Batch is [Filter.AddIfNewBatch] for numbers.
+func (f *Filter) AddIfNewUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
+	return f.addIfNewBatch(dst, batch{numbers: numbers}, renewing)
+}
+
+// AddOnceBatch is [Filter.AddIfNewBatch] for [Filter.AddOnce].
+func (f *Filter) AddOnceBatch(dst []bool, keys [][]byte) ([]bool, error) {
+	return f.addIfNewBatch(dst, batch{keys: keys}, once)
+}
+
+// AddOnceStringBatch is [Filter.AddOnceBatch] for strings.
+func (f *Filter) AddOnceStringBatch(dst []bool, keys []string) ([]bool, error) {
+	return f.addIfNewBatch(dst, batch{strings: keys}, once)
+}
+
+// AddOnceUint64Batch is [Filter.AddOnceBatch] for numbers.
+func (f *Filter) AddOnceUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
+	return f.addIfNewBatch(dst, batch{numbers: numbers}, once)
+}
+
+func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, error) {
+	if f.kind.Counts {
+		return dst[:0], errNoAddIfNew
 	}
-	dst = slices.Grow(dst, len(keys))
-	err := f.eachLot(batch{keys: keys}, func(values []uint64) error {
-		return f.withRoom(values, add, func(values []uint64) (err error) {
-			dst, err = f.appendNeeded(dst, values, add)
+	dst = slices.Grow(dst[:0], keys.len())
+	err := f.eachPiece(keys, func(values []uint64) error {
+		return f.withRoom(values, format.Add, func(values []uint64) (err error) {
+			dst, err = f.appendNeeded(dst, values, how)
 			return err
 		})
 	})
@@ -91,29 +152,30 @@ func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
 
 // Remove takes key out of an Exact filter, or one copy of it out of a Counting
 // filter, as durably as [Filter.Add] puts it in. A key that is not there is no
-// error. Bloom filters refuse it.
+// error. The other kinds refuse it.
 //
-// Remove from a Counting filter only keys that were added: a key that never was
-// may be a false positive, and removing it then removes the key that it matched.
+// In a Counting filter, a key that was never added may be a false positive, and
+// removing it then removes the key that it matched. That happens at the filter's
+// rate, which by default is one in a billion.
 func (f *Filter) Remove(key []byte) error {
 	value, err := f.value(key)
 	if err != nil {
 		return f.RemoveBatch([][]byte{slices.Clone(key)}) // it may be a range
 	}
-	return f.removeOne(value, nil)
+	return f.remove(value, nil)
 }
 
 // RemoveString is [Filter.Remove] for a string.
 func (f *Filter) RemoveString(key string) error { return f.Remove(bytesOf(key)) }
 
 // RemoveUint64 is [Filter.Remove] for the decimal text of n.
-func (f *Filter) RemoveUint64(n uint64) error { return f.removeOne(f.numberValue(n)) }
+func (f *Filter) RemoveUint64(n uint64) error { return f.remove(f.numberValue(n)) }
 
-func (f *filter) removeOne(value uint64, err error) error {
-	if f.kind == Exact && err == nil {
-		return f.change(value, remove) // no need to look first
+func (f *filter) remove(value uint64, keyErr error) error {
+	if f.kind.Exact && keyErr == nil {
+		return f.change(value, format.Remove) // removing what is not there does no harm
 	}
-	_, err = f.removeIfPresent(value, err)
+	_, err := f.removeIfPresent(value, keyErr)
 	return err
 }
 
@@ -122,24 +184,395 @@ func (f *Filter) RemoveIfPresent(key []byte) (removed bool, err error) {
 	return f.removeIfPresent(f.value(key))
 }
 
-func (f *filter) removeIfPresent(value uint64, err error) (bool, error) {
-	if err := cmp.Or(f.kind.allows(remove), err); err != nil {
+func (f *filter) removeIfPresent(value uint64, keyErr error) (bool, error) {
+	if err := cmp.Or(f.allows(format.Remove), keyErr); err != nil {
 		return false, err
 	}
-	return f.changeIfNeeded(value, remove)
+	return f.changeIfNeeded(value, removing)
 }
 
 // RemoveBatch is [Filter.Remove] for each key. It fails as [Filter.AddBatch] does.
-func (f *Filter) RemoveBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, remove) }
+func (f *Filter) RemoveBatch(keys [][]byte) error {
+	return f.changeBatch(batch{keys: keys}, format.Remove)
+}
+
+// RemoveStringBatch is [Filter.RemoveBatch] for strings.
+func (f *Filter) RemoveStringBatch(keys []string) error {
+	return f.changeBatch(batch{strings: keys}, format.Remove)
+}
 
 // RemoveUint64Batch is [Filter.RemoveBatch] for numbers.
 func (f *Filter) RemoveUint64Batch(numbers []uint64) error {
-	return f.changeBatch(batch{numbers: numbers}, remove)
+	return f.changeBatch(batch{numbers: numbers}, format.Remove)
 }
 
-func (k Kind) allows(change int32) error {
-	if k == Bloom && change == remove {
+func (f *filter) allows(change int32) error {
+	if change == format.Remove && !f.kind.Removes {
 		return errNoRemove
+	}
+	return nil
+}
+
+// Sync makes every change to the filter that has returned proof against power
+// loss. Changes and lookups go on beside it. It also returns, once, the error
+// of a failed background merge.
+func (f *Filter) Sync() error {
+	if err := f.writable(); err != nil {
+		return err
+	}
+	if !f.store.jobs.begin() {
+		return errStoreClosed
+	}
+	defer f.store.jobs.running.Done()
+	return f.syncAndReport()
+}
+
+func (f *filter) syncAndReport() error {
+	if err := f.sync(); err != nil {
+		return err
+	}
+	return f.merger.takeFailure()
+}
+
+func (f *filter) sync() error {
+	began := f.store.clock.Now()
+	err := f.log.Sync()
+	if err == nil {
+		f.merger.noteSync(began)
+	}
+	return err
+}
+
+// judging is a change that is made only to the values on which it has an effect.
+type judging struct {
+	by    int32
+	renew bool // with a TTL, a key that is found is added again all the same
+}
+
+var (
+	renewing = judging{format.Add, true}
+	once     = judging{format.Add, false}
+	removing = judging{format.Remove, false}
+)
+
+// change is the path of single adds and removals.
+func (f *filter) change(value uint64, by int32) error {
+	if f.store.stopped.Load() == nil && f.log.TryAppend(value, by, f.window.Epoch()) {
+		return nil
+	}
+	if err := f.lockWithRoom(1, by); err != nil {
+		return err
+	}
+	defer f.log.Unlock()
+	if f.log.MustJudge {
+		_, err := f.appendNeeded(make([]bool, 0, 1), []uint64{value}, judging{by, true})
+		return err
+	}
+	return f.log.AppendOne(value, by)
+}
+
+func (f *filter) changeIfNeeded(value uint64, how judging) (changed bool, err error) {
+	if how.by == format.Add && f.tryAddNew(value) {
+		return true, nil
+	}
+	if err := f.lockWithRoom(1, how.by); err != nil {
+		return false, err
+	}
+	defer f.log.Unlock()
+	results, err := f.appendNeeded(make([]bool, 0, 1), []uint64{value}, how)
+	return err == nil && results[0], err
+}
+
+// tryAddNew adds a value that the filter lacks, if nothing stands in the way.
+func (f *filter) tryAddNew(value uint64) (added bool) {
+	epoch := f.window.Epoch()
+	if f.store.stopped.Load() != nil || !f.log.TryEnter() {
+		return false
+	}
+	added = f.log.CanAddNow(epoch) && f.peek(value) == 0 && f.log.AddNow(value)
+	f.log.Leave()
+	return added
+}
+
+func (f *Filter) changeBatch(keys batch, by int32) error {
+	if err := f.allows(by); err != nil {
+		return err
+	}
+	return f.eachChange(keys, func(values []uint64) error {
+		return f.withRoom(values, by, func(values []uint64) error {
+			// Where copies are counted, a removal that finds none must not cancel a later add.
+			if f.log.MustJudge || by == format.Remove && f.kind.Counts {
+				var unused [pending.MaxAppend]bool
+				_, err := f.appendNeeded(unused[:0], values, judging{by, true})
+				return err
+			}
+			return f.log.Append(values, by)
+		})
+	})
+}
+
+// withRoom passes values to write some at a time, with the log locked and room made for them.
+func (f *filter) withRoom(values []uint64, by int32, write func(values []uint64) error) error {
+	if len(values) == 0 {
+		return f.writable()
+	}
+	for some := range slices.Chunk(values, pending.MaxAppend) {
+		if err := f.lockWithRoom(len(some), by); err != nil {
+			return err
+		}
+		err := write(some)
+		f.log.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendNeeded looks values up, and writes only the changes that have an effect.
+// For each value that it gets through, it appends to changed whether the value
+// came or went. The caller holds the log's lock, and has made room.
+func (f *filter) appendNeeded(changed []bool, values []uint64, how judging) ([]bool, error) {
+	if err := f.log.CatchUp(); err != nil {
+		return changed, err
+	}
+	hasMirror := f.log.Mirror() != nil
+	if len(values) == 1 {
+		count, settled := f.peek(values[0]), uint32(0)
+		if hasMirror && count == 1 {
+			osfs.Guard(func() { settled = f.contents.peek(values[0], 0) })
+		}
+		if count < codec.Unready && settled < codec.Unready {
+			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, []uint32{settled}, []int32{0}, how)
+		}
+	}
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	w.values = append(w.values[:0], values...)
+	counts, err := f.view.Load().count(w, w.values, f.window.Oldest())
+	var settled []uint32
+	if hasMirror && err == nil && slices.Contains(counts, 1) {
+		second := workspaces.Get().(*workspace)
+		defer workspaces.Put(second)
+		settled, err = f.contents.count(second, w.values, 0)
+	}
+	if err != nil {
+		return changed, err
+	}
+	return f.appendJudged(changed, w.values, counts, settled, w.repeats.Count(values), how)
+}
+
+// appendJudged takes each value's count from before the call, and how often it
+// stands earlier in values, which it overwrites. Where there is a mirror, settled
+// has the counts without it for the values that were found.
+func (f *filter) appendJudged(changed []bool, values []uint64, counts, settled []uint32, earlier []int32, how judging) ([]bool, error) {
+	room := uint64(math.MaxUint64)
+	if f.log.MustJudge && how.by == format.Add {
+		room = f.limit.most - min(f.held(), f.limit.most)
+	}
+	var (
+		before    = len(changed)
+		hasMirror = f.log.Mirror() != nil
+		// That the filter holds a key proves nothing if it will expire, or the contents will be replaced.
+		renew   = f.window != nil && how.renew || f.rebuild != nil && !f.kind.Counts
+		write   = values[:0]
+		renewed int64
+		full    error
+	)
+	for i, value := range values {
+		changes := (f.contents.settle(counts[i], int64(earlier[i]*how.by)) == 0) == (how.by == format.Add)
+		switch {
+		case changes || how.by == format.Add && f.kind.Counts:
+			if room == 0 {
+				full = f.errFull(f.contents.record.Settings)
+			}
+			room--
+		case earlier[i] == 0 && renew && !f.log.HasLatest(value, how.by):
+			renewed++
+		case earlier[i] == 0 && hasMirror && settled[i] == 0:
+			// It may be a false positive of the mirror, which other processes and later merges would not share.
+		default:
+			changed = append(changed, false)
+			continue
+		}
+		if full != nil {
+			break
+		}
+		write, changed = append(write, value), append(changed, changes)
+	}
+	if len(write) > 0 {
+		if err := f.log.Append(write, how.by); err != nil {
+			return changed[:before], err
+		}
+	}
+	if renewed > 0 && f.window == nil {
+		p := f.log.Active()
+		p.Net, p.Renews = p.Net-renewed*int64(how.by), true
+	}
+	return changed, full
+}
+
+// keyLimit counts a filter's keys against the most that it takes.
+type keyLimit struct {
+	most     uint64
+	stored   uint64 // in the layers and runs
+	reserved uint64 // that a commit is about to add
+	// uncounted says that a commit is taking in keys that nobody has counted yet.
+	uncounted bool
+}
+
+func (l *keyLimit) restart(kind *build.Kind, r *format.Filter) {
+	l.most, l.stored, l.reserved = kind.MaxKeys(r.Settings), storedKeys(kind, r), 0
+}
+
+func storedKeys(kind *build.Kind, r *format.Filter) uint64 {
+	if r.Fixed && kind.Estimates {
+		return r.Accepted
+	}
+	return keysIn(r.Layers, r.Runs, r.Epoch)
+}
+
+// keysIn counts the keys of one epoch.
+func keysIn(layers []format.Layer, runs []format.Run, epoch int64) uint64 {
+	var keys int64
+	for _, l := range layers {
+		if l.Epoch == epoch {
+			keys += int64(format.SizeOf(l).Keys)
+		}
+	}
+	for _, r := range runs {
+		if r.Epoch == epoch {
+			keys += r.Net
+		}
+	}
+	return uint64(max(keys, 0))
+}
+
+// held is the number of keys that count against the limit. The caller holds the log's lock.
+func (f *filter) held() uint64 {
+	keys, epoch := int64(f.limit.stored+f.limit.reserved), f.record.Load().Epoch
+	for _, p := range f.log.Parts() {
+		if p.Epoch == epoch {
+			keys += p.Net
+		}
+	}
+	return uint64(max(keys, 0))
+}
+
+func (f *filter) errFull(s format.Settings) error {
+	if s.Fixed {
+		return format.ErrorOf(f.name(), fmt.Errorf("%w: it is fixed at %d keys", ErrFull, s.Capacity))
+	}
+	return format.ErrorOf(f.name(), fmt.Errorf("%w: past %d keys, 64-bit hashes cannot keep a rate of %g", ErrFull, f.kind.MaxKeys(s), s.FPRate))
+}
+
+// lockWithRoom locks the log once it has room for n more changes. With an error it is not locked.
+func (f *filter) lockWithRoom(n int, by int32) error {
+	overdraw := false
+	for {
+		if err := f.writable(); err != nil {
+			return err
+		}
+		if err := f.lock(); err != nil {
+			return err
+		}
+		wait, err := f.makeRoom(n, by, overdraw)
+		if err == nil && wait == nil {
+			return nil
+		}
+		f.log.Unlock()
+		if err != nil {
+			return err
+		}
+		f.merger.noteStall()
+		if overdraw, err = wait(); err != nil {
+			return err
+		}
+	}
+}
+
+// A roomWait runs without the log's lock. It reports whether the log may then pass the memory budget.
+type roomWait func() (overdraw bool, err error)
+
+// maxSealed is the most journals that wait for a merge.
+const maxSealed = 4
+
+// makeRoom gives the log credit for n changes, or says what to wait for first.
+func (f *filter) makeRoom(n int, by int32, overdraw bool) (roomWait, error) {
+	// Removals wait for a rebuild's commit: in the new contents, the same prefix may belong to another key.
+	if f.rebuild != nil && f.rebuild.committing && by == format.Remove && f.kind.Counts {
+		return func() (bool, error) {
+			return false, f.exclusively(context.Background(), func(context.Context) error { return nil })
+		}, nil
+	}
+	// The epoch is read once, since starting a journal may take longer than a short one lasts.
+	epoch := f.window.Epoch()
+	if f.log.HasCredit(n, epoch) && f.store.stopped.Load() == nil {
+		return nil, nil
+	}
+	f.log.RevokeCredit()
+	f.idleTicks.Store(0)
+	if err := cmp.Or(f.writable(), f.merger.takeFailure()); err != nil {
+		return nil, err
+	}
+	for {
+		active := f.log.Active()
+		behind := slices.ContainsFunc(f.log.Parts(), func(p *pending.Part) bool { return p.Due })
+		var err error
+		switch {
+		case active == nil && len(f.log.Parts()) >= maxSealed:
+			return f.awaitFlush, nil
+		case active == nil:
+			err = f.startJournal(epoch)
+		case active.Epoch < epoch, active.Epoch > epoch && window.IsAhead(active.Epoch, f.window.Epoch()):
+			err = f.sealAndFlush()
+		case f.log.Fullness(n) > 1 && behind:
+			return f.awaitFlush, nil
+		case f.log.Fullness(n) > 1:
+			active.Due = true
+			err = f.sealAndFlush()
+		case behind && f.log.Fullness(n) > 0.5+0.5*f.merger.flushedShare():
+			// Keeping step with the merge spreads the wait over many calls.
+			return func() (bool, error) { time.Sleep(200 * time.Microsecond); return false, nil }, nil
+		default:
+			return f.reserve(n, overdraw)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (f *filter) reserve(n int, overdraw bool) (roomWait, error) {
+	f.tendMirror(n)
+	settings := f.contents.record.Settings
+	reserved, err := f.log.Reserve(n, settings.Capacity, overdraw)
+	if err != nil {
+		return nil, err
+	}
+	if !reserved {
+		return f.freeMemory, nil
+	}
+	f.log.MustJudge = settings.Fixed || f.held()+uint64(f.log.Credit()) > f.limit.most
+	return nil, nil
+}
+
+// startJournal gives the log an active part. The caller holds the log's lock.
+func (f *filter) startJournal(epoch int64) error {
+	err := f.log.Start(epoch, func(j format.Journal) error {
+		return f.amend(func(r *format.Filter) {
+			f.log.NoteLengths(r)
+			r.Journals, r.State = append(r.Journals, j), f.window.Record()
+		})
+	}, catalog.ErrUnsettled)
+	if err != nil {
+		return err
+	}
+	if f.rebuild != nil {
+		f.rebuild.keep(f.log.Active())
+	}
+	if r := f.contents.record; f.window != nil {
+		f.limit.stored = keysIn(r.Layers, r.Runs, f.record.Load().Epoch)
 	}
 	return nil
 }

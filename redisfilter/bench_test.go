@@ -10,7 +10,7 @@ import (
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/keys/keyhash"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // bitCommands is the usual Bloom filter on Redis at 1%: seven SETBIT or GETBIT commands a key.
@@ -107,7 +107,7 @@ func BenchmarkCopy(b *testing.B) {
 	}{
 		{"Replace", func() error { return errOf(store.Replace(ctx, "f", local)) }},
 		{"Union", func() error { return errOf(store.Union(ctx, "f", local)) }},
-		{"Pull", func() error { return errOf(f.Pull(ctx, to, idText(record.NewID()))) }},
+		{"Pull", func() error { return errOf(f.Pull(ctx, to, idText(format.NewID()))) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.SetBytes(must(f.Stats(ctx)).Bytes)

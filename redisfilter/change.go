@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // change is one client's work on the next version of a filter, under its lease.
@@ -32,7 +32,7 @@ type change struct {
 // change takes the lease, has build work on a draft, and publishes that. Given
 // a stamp, it stops with errStale as soon as the filter has another.
 func (p *place) change(ctx context.Context, stamp string, build func(context.Context, *change) error) (*view, error) {
-	c := &change{place: p, token: idText(record.NewID()), segments: segments{}}
+	c := &change{place: p, token: idText(format.NewID()), segments: segments{}}
 	// What a dead client left may be the very memory that is needed now.
 	if err := p.sweep(ctx, "", nil); err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // This file has the two ways in which a Loader adds its values in one step.
@@ -137,12 +137,12 @@ func (c *change) copySegments(ctx context.Context, chosen []bool) error {
 // the CRC of a hash tag, so it is enough that the CRCs agree up to the ID's end.
 func (p *place) idBeside(other uint64) uint64 {
 	if !p.inCluster() {
-		return record.NewID()
+		return format.NewID()
 	}
 	start := crc16(0, []byte(p.prefix[len(keyPrefix):]+":"))
 	wanted := crc16(start, []byte(idText(other)))
 	for text := []byte(nil); ; {
-		id := record.NewID()
+		id := format.NewID()
 		text = strconv.AppendUint(text[:0], id, idBase)
 		if crc16(start, text) == wanted {
 			return id

@@ -6,7 +6,8 @@ import (
 	"fmt"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Resolve is [filterstore.Config.Resolve] for Redis, where the kind is always Bloom. It sends nothing.
@@ -16,23 +17,23 @@ func Resolve(cfg filterstore.Config) (filterstore.Config, error) {
 }
 
 // bloomConfig makes Bloom the default kind, for numeric keys too.
-func bloomConfig(cfg filterstore.Config) record.Config[filterstore.Kind, filterstore.KeyType] {
+func bloomConfig(cfg filterstore.Config) build.Config[filterstore.Kind, filterstore.KeyType] {
 	cfg.Kind = cmp.Or(cfg.Kind, filterstore.Bloom)
-	return record.Config[filterstore.Kind, filterstore.KeyType](cfg)
+	return build.Config[filterstore.Kind, filterstore.KeyType](cfg)
 }
 
-func settingsOf(cfg filterstore.Config) (record.Settings, error) {
+func settingsOf(cfg filterstore.Config) (format.Settings, error) {
 	settings, err := bloomConfig(cfg).Settings()
 	return settings, cmp.Or(err, checkSupported(settings))
 }
 
-func configOf(s record.Settings) filterstore.Config {
-	return filterstore.Config(record.ConfigOf[filterstore.Kind, filterstore.KeyType](s))
+func configOf(s format.Settings) filterstore.Config {
+	return filterstore.Config(build.ConfigOf[filterstore.Kind, filterstore.KeyType](s))
 }
 
-func checkSupported(s record.Settings) error {
+func checkSupported(s format.Settings) error {
 	switch {
-	case s.Kind != record.Bloom:
+	case s.Kind != build.Bloom.Name:
 		return fmt.Errorf("%w: Redis holds only Bloom filters, and this one is %s", errors.ErrUnsupported, s.Kind)
 	case s.TTL != 0:
 		return fmt.Errorf("%w: keys in a Redis filter have no TTL; only the whole filter can expire", errors.ErrUnsupported)

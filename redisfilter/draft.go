@@ -9,28 +9,30 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // This file is what a change does to its draft.
 
 // startOver gives the draft new contents, without layers. The filter keeps its ID, and so its handles.
-func (c *change) startOver(ctx context.Context, settings record.Settings) error {
+func (c *change) startOver(ctx context.Context, settings format.Settings) error {
 	id, err := c.client.HGet(ctx, c.inventory, liveField).Uint64()
 	switch {
 	case c.old != nil:
 		id = c.old.record.ID
 	case errors.Is(err, redis.Nil):
-		id = record.NewID()
+		id = format.NewID()
 	case err != nil:
 		return err
 	}
 	c.draft = &view{
 		place: c.place, contents: c.token,
-		record: &record.Filter{Versions: record.Current(settings.Kind), ID: id, Name: c.name, Settings: settings},
+		record: build.NewRecord(c.name, settings),
 	}
+	c.draft.record.ID = id
 	if c.old != nil { // If this client dies, its shards must not outlive the inventory that lists them.
 		c.draft.expires = c.old.expires
 	}
@@ -39,11 +41,11 @@ func (c *change) startOver(ctx context.Context, settings record.Settings) error 
 
 // addLayer puts a layer in the draft and in the inventory. Its shards are still to be made.
 func (c *change) addLayer(ctx context.Context, plan bloom.Layer) (*layer, error) {
-	r := record.Layer{Bloom: plan}
+	r := format.Layer{Bloom: plan}
 	ids := make([]uint64, plan.Segments)
 	for i := range ids {
-		ids[i] = record.NewID()
-		r.Segments = append(r.Segments, record.Segment{File: ids[i], Pages: plan.Pages})
+		ids[i] = format.NewID()
+		r.Segments = append(r.Segments, format.Segment{File: ids[i], Pages: plan.Pages})
 	}
 	v := c.draft
 	v.record.Layers, v.layers = append(v.record.Layers, r), append(v.layers, c.newLayer(&v.record.Settings, r))
@@ -86,7 +88,7 @@ func (c *change) grow(ctx context.Context, incoming int) error {
 	for _, l := range v.layers {
 		plans, room = append(plans, l.Layer), room-min(room, l.Capacity())
 	}
-	plan := bloom.Next(goal, plans, codec.Growth{Incoming: uint64(incoming)}, record.MaxPages)
+	plan := bloom.Next(goal, plans, codec.Growth{Incoming: uint64(incoming)}, format.MaxPages)
 	if plan.Limit = min(plan.Limit, room/uint64(plan.Segments)); plan.Limit == 0 {
 		return fmt.Errorf("%w: with more keys, equal hashes alone would pass its false-positive rate", filterstore.ErrFull)
 	}

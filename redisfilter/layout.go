@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/filterstore/filterstore/internal/codec/bloom"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // layoutVersion covers the names of a filter's Redis keys and all that they hold
@@ -84,7 +84,7 @@ type layer struct {
 	perSegment int
 }
 
-func (p *place) newLayer(settings *record.Settings, r record.Layer) layer {
+func (p *place) newLayer(settings *format.Settings, r format.Layer) layer {
 	l := layer{Layer: r.Bloom, perSegment: (r.Bloom.Pages + shardPages - 1) / shardPages}
 	limits := make([]int, l.perSegment)
 	for n := range limits {
@@ -106,7 +106,7 @@ func (l *layer) shardShape(n int) bloom.Shape {
 	return bloom.Shape{Segments: 1, Pages: min(shardPages, l.Pages-n%l.perSegment*shardPages), Lines: l.Lines}
 }
 
-func (l *layer) shardLimit(settings *record.Settings, part bloom.Shape) int {
+func (l *layer) shardLimit(settings *format.Settings, part bloom.Shape) int {
 	// Keys fall unevenly, and one full shard ends a layer, so each gets some
 	// standard deviations above its share. One that is the whole gets none.
 	shareOf := func(keys uint64, pages int, deviations float64) float64 {

@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/damage"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // TestLayoutIsPinned uses a filter that is spelt out as the first release stores
@@ -91,13 +92,13 @@ func TestNewerLayoutIsLeftAlone(t *testing.T) {
 func TestLimitsKeepTheRate(t *testing.T) {
 	for _, target := range []float64{0.5, 0.1, 1e-2, 1e-4, 1e-6, 1e-9, 1e-11} {
 		for capacity := uint64(1); capacity < 1e10; capacity = 3*capacity + 1 {
-			settings := record.Settings{Kind: record.Bloom, Capacity: capacity, FPRate: target, Fixed: true}
-			if settings.Check() != nil {
+			settings := format.Settings{Kind: build.Bloom.Name, Capacity: capacity, FPRate: target, Fixed: true}
+			if settings.Goal().Check() != nil {
 				break
 			}
-			plan := bloom.Next(settings.Goal(), nil, codec.Growth{}, record.MaxPages)
-			v := &view{record: &record.Filter{Settings: settings}}
-			v.layers = []layer{new(Store).place("f").newLayer(&settings, record.Layer{Bloom: plan, Segments: make([]record.Segment, plan.Segments)})}
+			plan := bloom.Next(settings.Goal(), nil, codec.Growth{}, format.MaxPages)
+			v := &view{record: &format.Filter{Settings: settings}}
+			v.layers = []layer{new(Store).place("f").newLayer(&settings, format.Layer{Bloom: plan, Segments: make([]format.Segment, plan.Segments)})}
 			var used []uint64
 			for s := range shardsOf(v.layers...) {
 				used = append(used, uint64(s.limit))

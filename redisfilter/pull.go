@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/archive"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
 )
 
@@ -65,7 +65,7 @@ func (v *view) export(ctx context.Context, w io.Writer, used [][]uint64) error {
 			r.Layers, layers = append(r.Layers, v.record.Layers[i]), append(layers, l)
 		}
 	}
-	out, err := archive.NewWriter(w, r)
+	out, err := format.NewExportWriter(w, r)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/archive"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 func TestPushAndPullKeepAnswers(t *testing.T) {
@@ -243,9 +243,9 @@ func TestFixedInTwoLayers(t *testing.T) {
 	s, keys := alone(t), numbered("k", 2500)
 	var grown, fixed bytes.Buffer
 	ok(t, localFilter(t, filterstore.Config{Capacity: 100, FPRate: 1e-6}, keys[:1500], nil).Export(ctx, &grown))
-	in := must(archive.NewReader(&grown))
+	in := must(format.NewExportReader(&grown))
 	in.Filter.Fixed, in.Filter.Capacity, in.Filter.Accepted = true, 2000, 1500
-	out := must(archive.NewWriter(&fixed, in.Filter))
+	out := must(format.NewExportWriter(&fixed, in.Filter))
 	for _, l := range in.Filter.Layers {
 		pages := make([]byte, l.Bloom.Bytes())
 		ok(t, errors.Join(in.Block(pages), out.Block(pages)))

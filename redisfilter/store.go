@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Options configures a [Store].
@@ -63,7 +63,7 @@ func New(client redis.UniversalClient, opts *Options) (*Store, error) {
 	}
 	s.opts.ReplicaTimeout = max(cmp.Or(s.opts.ReplicaTimeout, time.Second), time.Millisecond)
 	s.opts.LockTimeout = cmp.Or(s.opts.LockTimeout, time.Minute)
-	s.callers.New = func() any { return &caller{id: idText(record.NewID())} }
+	s.callers.New = func() any { return &caller{id: idText(format.NewID())} }
 	return s, nil
 }
 
@@ -112,7 +112,7 @@ func (s *Store) CreateFilterIfNotExists(ctx context.Context, name string, cfg fi
 
 // put publishes the draft that build makes, and returns a handle on it.
 func (s *Store) put(ctx context.Context, name string, build func(context.Context, *change) error) (*Filter, error) {
-	if err := record.CheckName(name); err != nil {
+	if err := format.CheckName(name); err != nil {
 		return nil, err
 	}
 	p := s.place(name)

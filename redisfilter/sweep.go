@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // This file deletes shards that no filter uses.
@@ -25,7 +25,7 @@ func segmentsOf(v *view) segments {
 	return segmentsIn(v.record.Layers...)
 }
 
-func segmentsIn(layers ...record.Layer) segments {
+func segmentsIn(layers ...format.Layer) segments {
 	all := segments{}
 	for _, l := range layers {
 		for _, s := range l.Segments {
@@ -54,7 +54,7 @@ func (p *place) sweep(ctx context.Context, token string, known segments) error {
 	garbage := segments{}
 	for entry := range slices.Chunk(inventory, 2) {
 		pages, _ := strconv.Atoi(entry[1])
-		garbage[entry[0]] = min(pages, record.MaxPages)
+		garbage[entry[0]] = min(pages, format.MaxPages)
 	}
 	_, live := garbage[liveField]
 	delete(garbage, liveField)

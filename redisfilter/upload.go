@@ -12,15 +12,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/archive"
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // This file writes a local filter into a change's draft.
 
 // errNoFit means that a filter's bits cannot simply be laid over another's.
 var errNoFit = errors.New("the layers differ, or would be too full")
+
+// errHasRuns means that a filter must be merged before Redis can take it.
+var errHasRuns = errors.New("the filter has runs")
 
 // copyIn makes the draft a copy of a local filter, laid over the layers of base, if any.
 func (c *change) copyIn(ctx context.Context, from *filterstore.Filter, base []layer) error {
@@ -31,7 +34,9 @@ func (c *change) copyIn(ctx context.Context, from *filterstore.Filter, base []la
 		return err
 	}
 	if stats.PendingKeys <= anyway+uint64(stats.Bytes)/keyCost {
-		return c.upload(ctx, from, base)
+		if err := c.upload(ctx, from, base); !errors.Is(err, errHasRuns) {
+			return err
+		}
 	}
 	return c.withCopy(ctx, from.Export, func(merged *filterstore.Filter) error {
 		if err := merged.Merge(ctx); err != nil {
@@ -43,15 +48,18 @@ func (c *change) copyIn(ctx context.Context, from *filterstore.Filter, base []la
 
 func (c *change) upload(ctx context.Context, from *filterstore.Filter, base []layer) error {
 	return exporter(from.Export).pipe(ctx, func(r io.Reader) error {
-		in, err := archive.NewReader(r)
+		in, err := format.NewExportReader(r)
 		if err != nil {
 			return err
+		}
+		if len(in.Filter.Runs) > 0 {
+			return errHasRuns
 		}
 		if err := c.startOver(ctx, in.Filter.Settings); err != nil {
 			return err
 		}
 		if base != nil {
-			if err := cmp.Or(c.old.record.Joinable(in.Filter.Settings), align(in.Filter, base)); err != nil {
+			if err := cmp.Or(build.Bloom.Joinable(c.old.record.Settings, in.Filter.Settings), align(in.Filter, base)); err != nil {
 				return err
 			}
 		}
@@ -73,12 +81,12 @@ func (c *change) upload(ctx context.Context, from *filterstore.Filter, base []la
 }
 
 // align gives r as many layers as base by adding empty ones, and checks that each pair is planned alike.
-func align(r *record.Filter, base []layer) error {
+func align(r *format.Filter, base []layer) error {
 	for _, l := range base[min(len(r.Layers), len(base)):] {
-		r.Layers = append(r.Layers, record.Layer{Bloom: l.Layer, Segments: make([]record.Segment, l.Segments)})
+		r.Layers = append(r.Layers, format.Layer{Bloom: l.Layer, Segments: make([]format.Segment, l.Segments)})
 	}
 	// A fixed filter counts its keys, which bits do not tell.
-	if r.Fixed || !slices.EqualFunc(r.Layers, base, func(a record.Layer, b layer) bool { return a.Bloom == b.Layer }) {
+	if r.Fixed || !slices.EqualFunc(r.Layers, base, func(a format.Layer, b layer) bool { return a.Bloom == b.Layer }) {
 		return errNoFit
 	}
 	return nil
@@ -87,7 +95,7 @@ func align(r *record.Filter, base []layer) error {
 // transfers is how many shards travel at once, to keep several nodes and the link busy.
 const transfers = 4
 
-func (c *change) uploadLayers(ctx context.Context, in *archive.Reader, base []layer) error {
+func (c *change) uploadLayers(ctx context.Context, in *format.ExportReader, base []layer) error {
 	group, ctx := errgroup.WithContext(ctx)
 	free := make(chan []byte, transfers)
 	for range transfers {

@@ -10,15 +10,16 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/damage"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/keys"
-	"github.com/filterstore/filterstore/internal/record"
 )
 
 // view is a filter's settings at one moment. Once published it never changes.
 type view struct {
 	*place
-	record   *record.Filter // a segment's File is the name of its shards
+	record   *format.Filter // a segment's File is the name of its shards
 	stamp    string         // random, and new with each version; empty in a draft
 	version  uint64
 	contents string // random, and new when keys may have gone
@@ -66,13 +67,17 @@ func (p *place) load(ctx context.Context) (*view, error) {
 }
 
 // decode reads two fields of the settings. live is whether the inventory expects them.
-func (p *place) decode(layout, encoded string, live bool) (*record.Filter, error) {
+func (p *place) decode(layout, encoded string, live bool) (*format.Filter, error) {
 	where := "Redis key " + p.settings
 	switch version, _ := strconv.Atoi(layout); {
 	case version > layoutVersion:
 		return nil, damage.CheckVersion(where, "layout", version, layoutVersion)
 	case version == layoutVersion:
-		return record.Decode(where, []byte(encoded))
+		r, err := format.Decode(where, []byte(encoded))
+		if err == nil {
+			_, err = build.KindOf(where, r)
+		}
+		return r, err
 	case layout != "" || encoded != "":
 		return nil, damage.In(where, "it states no layout")
 	case live:

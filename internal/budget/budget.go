@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/osfs"
-	"github.com/filterstore/filterstore/internal/record"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Budget is an amount of memory, of which a part is set aside for building segments.
@@ -21,7 +21,7 @@ type Budget struct {
 
 // New returns a budget of so many bytes.
 func New(total int64) *Budget {
-	const segment = record.MaxPages * record.PageSize
+	const segment = format.MaxPages * format.PageSize
 	n := max(1, min(total/8/segment, int64(runtime.GOMAXPROCS(0))))
 	b := &Budget{total: total, builders: builders{tokens: make(chan struct{}, n)}}
 	b.used.Store(min(n*segment, total/4))

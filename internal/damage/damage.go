@@ -10,7 +10,7 @@ import (
 	"io/fs"
 )
 
-// Format is the version of all stored data.
+// Format is the version of the catalog, of segments and of journals. Records have their own.
 const Format = 1
 
 // The errors that callers branch on.

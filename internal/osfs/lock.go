@@ -22,14 +22,13 @@ type Lock struct {
 // TryLock locks a file and, since someone may delete that file, the directory
 // that it is in. It returns nil if another process has either.
 func (f FS) TryLock(path string) (*Lock, error) {
-	file, err := f.Create(path)
+	err := f.Touch(path)
 	if err != nil {
 		return nil, err
 	}
-	file.Close()
 	dir := filepath.Dir(path)
 	l := &Lock{file: flock.New(path), dir: flock.New(dir, flock.SetFlag(os.O_RDONLY))}
-	if l.locked, err = os.Stat(dir); err != nil {
+	if l.locked, err = f.Stat(dir); err != nil {
 		return nil, err
 	}
 	if ok, err := l.file.TryLock(); !ok {

@@ -19,6 +19,9 @@ const maxMappings = 60_000
 
 var mappings atomic.Int64
 
+// MappingsRunLow reports whether the process should let go of mapped files before it maps more.
+func MappingsRunLow() bool { return mappings.Load() > maxMappings*2/3 }
+
 // Mapping is a whole file in memory, or anonymous memory.
 type Mapping struct {
 	Data []byte

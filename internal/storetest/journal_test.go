@@ -1,4 +1,4 @@
-package storetest_test
+package storetest
 
 import (
 	"os"
@@ -10,20 +10,20 @@ import (
 
 // A disk with small blocks that fills up leaves a journal longer by part of a page.
 func TestPartlyGrownJournalOpens(t *testing.T) {
-	dir, keys := t.TempDir(), keyRange(0, 5000)
-	s := openStore(t, dir, filterstore.Options{})
-	must(t, create(t, s, "a", filterstore.Config{}).AddBatch(keys[:100]))
-	must(t, s.Close())
+	dir, keys := t.TempDir(), KeyRange(0, 5000)
+	s := OpenStore(t, dir, Options{})
+	Must(t, Create(t, s, "a", filterstore.Config{}).AddBatch(keys[:100]))
+	Must(t, s.Close())
 	journals, err := filepath.Glob(filepath.Join(dir, "data", "*.log"))
 	if err != nil || len(journals) != 1 {
 		t.Fatalf("the journals are %q, with error %v", journals, err)
 	}
 	info, err := os.Stat(journals[0])
-	must(t, err)
-	must(t, os.Truncate(journals[0], info.Size()+5<<10))
+	Must(t, err)
+	Must(t, os.Truncate(journals[0], info.Size()+5<<10))
 
-	reader := filterOf(t, openStore(t, dir, filterstore.Options{ReadOnly: true}), "a")
-	wantAll(t, reader, keys[:100])
-	must(t, filterOf(t, openStore(t, dir, filterstore.Options{}), "a").AddBatch(keys[100:]))
-	wantAll(t, reader, keys)
+	reader := FilterOf(t, OpenStore(t, dir, Options{ReadOnly: true}), "a")
+	WantAll(t, reader, keys[:100])
+	Must(t, FilterOf(t, OpenStore(t, dir, Options{}), "a").AddBatch(keys[100:]))
+	WantAll(t, reader, keys)
 }

@@ -1,4 +1,4 @@
-package storetest_test
+package storetest
 
 import (
 	"bytes"
@@ -46,7 +46,7 @@ func inOwnMounts(t *testing.T) bool {
 	}
 	t.Parallel()
 	program, err := os.Executable()
-	must(t, err)
+	Must(t, err)
 	child := exec.CommandContext(t.Context(), program, "-test.v", "-test.run=^"+t.Name()+"$")
 	if testing.Short() {
 		child.Args = append(child.Args, "-test.short")
@@ -70,7 +70,7 @@ func inOwnMounts(t *testing.T) bool {
 func mount(t *testing.T, dir string, args ...string) string {
 	t.Helper()
 	runOrSkip(t, "mount", append(args, dir)...)
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 
@@ -96,8 +96,8 @@ func (v volume) mount(t *testing.T) string {
 		return mount(t, t.TempDir(), "-t", "tmpfs", "-o", fmt.Sprintf("size=%dm", v.mebibytes), "tmpfs")
 	}
 	image := filepath.Join(mount(t, t.TempDir(), "-t", "tmpfs", "-o", "size=1g", "tmpfs"), "image")
-	must(t, os.WriteFile(image, nil, 0o600))
-	must(t, os.Truncate(image, v.mebibytes<<20))
+	Must(t, os.WriteFile(image, nil, 0o600))
+	Must(t, os.Truncate(image, v.mebibytes<<20))
 	runOrSkip(t, v.mkfs[0], slices.Concat(v.mkfs[1:], []string{image})...)
 	return mount(t, t.TempDir(), "-o", "loop", image)
 }
@@ -126,7 +126,7 @@ func fill(t *testing.T, path string, room int64) {
 	spacer := path + ".room"
 	grow(t, spacer, room)
 	grow(t, path, math.MaxInt64)
-	must(t, os.RemoveAll(spacer))
+	Must(t, os.RemoveAll(spacer))
 	settle(t, filepath.Dir(path))
 }
 
@@ -137,10 +137,10 @@ func grow(t *testing.T, path string, limit int64) {
 	if errors.Is(err, syscall.ENOSPC) {
 		return
 	}
-	must(t, err)
+	Must(t, err)
 	defer file.Close()
 	size, err := file.Seek(0, io.SeekEnd)
-	must(t, err)
+	Must(t, err)
 	for step := int64(16 << 20); step >= 1<<10; {
 		if step <= limit-size && unix.Fallocate(int(file.Fd()), 0, size, step) == nil {
 			size += step
@@ -151,7 +151,7 @@ func grow(t *testing.T, path string, limit int64) {
 	// Writes find room that btrfs refuses to allocate.
 	for block := make([]byte, 1<<10); size < limit; size += 1 << 10 {
 		if _, err := file.WriteAt(block, size); err != nil {
-			wantError(t, err, syscall.ENOSPC)
+			WantError(t, err, syscall.ENOSPC)
 			return
 		}
 	}
@@ -161,7 +161,7 @@ func grow(t *testing.T, path string, limit int64) {
 func settle(t *testing.T, root string) {
 	t.Helper()
 	dir, err := os.Open(root)
-	must(t, err)
+	Must(t, err)
 	defer dir.Close()
-	must(t, unix.Syncfs(int(dir.Fd())))
+	Must(t, unix.Syncfs(int(dir.Fd())))
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package storetest_test
+package storetest
 
 import (
 	"io/fs"
@@ -14,17 +14,17 @@ import (
 
 // fillStore leaves a closed store that has a file of every kind.
 func fillStore(t *testing.T, dir string) {
-	s := openStore(t, dir, filterstore.Options{})
-	f := create(t, s, "a", filterstore.Config{})
-	must(t, f.AddBatch(keyRange(0, 100)))
-	must(t, f.Merge(t.Context()))
-	must(t, f.AddBatch(keyRange(100, 200)))
-	must(t, s.Close())
+	s := OpenStore(t, dir, Options{})
+	f := Create(t, s, "a", filterstore.Config{})
+	Must(t, f.AddBatch(KeyRange(0, 100)))
+	Must(t, f.Merge(t.Context()))
+	Must(t, f.AddBatch(KeyRange(100, 200)))
+	Must(t, s.Close())
 }
 
 // eachEntry passes check a directory and all that is below it.
 func eachEntry(t *testing.T, dir string, check func(path string, info fs.FileInfo)) {
-	must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
+	Must(t, filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {
 		if err == nil {
 			check(path, info)
 		}
@@ -33,7 +33,7 @@ func eachEntry(t *testing.T, dir string, check func(path string, info fs.FileInf
 }
 
 func backUp(t *testing.T, dir, to string) {
-	must(t, openStore(t, dir, filterstore.Options{ReadOnly: true}).Backup(t.Context(), to))
+	Must(t, OpenStore(t, dir, Options{ReadOnly: true}).Backup(t.Context(), to))
 }
 
 func TestNewFilesFollowTheStoresMode(t *testing.T) {
@@ -44,7 +44,7 @@ func TestNewFilesFollowTheStoresMode(t *testing.T) {
 		{0o777 | fs.ModeSticky, 0o755, 0o644},
 	} {
 		dir := t.TempDir()
-		must(t, os.Chmod(dir, c.store))
+		Must(t, os.Chmod(dir, c.store))
 		fillStore(t, dir)
 		eachEntry(t, dir, func(path string, info fs.FileInfo) {
 			want := c.files
@@ -78,10 +78,10 @@ func TestNewFilesAndBackupsFollowTheStoresOwner(t *testing.T) {
 func TestBackupIsNoMoreOpenThanItsStore(t *testing.T) {
 	for _, closed := range []string{".", "data", "catalog.db"} {
 		dir, existing := t.TempDir(), t.TempDir()
-		must(t, os.Chmod(dir, 0o755))
-		must(t, os.Chmod(existing, 0o777))
+		Must(t, os.Chmod(dir, 0o755))
+		Must(t, os.Chmod(existing, 0o777))
 		fillStore(t, dir)
-		must(t, os.Chmod(filepath.Join(dir, closed), 0o700))
+		Must(t, os.Chmod(filepath.Join(dir, closed), 0o700))
 		for _, backup := range []string{existing, filepath.Join(t.TempDir(), "new")} {
 			backUp(t, dir, backup)
 			eachEntry(t, backup, func(path string, info fs.FileInfo) {

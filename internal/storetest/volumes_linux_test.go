@@ -1,4 +1,4 @@
-package storetest_test
+package storetest
 
 import (
 	"errors"
@@ -25,12 +25,12 @@ type workload struct {
 	kind   filterstore.Kind
 	keys   [][]byte
 	added  int
-	store  *filterstore.Store
+	store  *Store
 	filter *filterstore.Filter
 }
 
 func (w *workload) open() (err error) {
-	w.store, err = filterstore.Open(w.dir, &filterstore.Options{Memory: 384 << 10, Logger: quiet})
+	w.store, err = Open(w.dir, &Options{Memory: 384 << 10, Logger: quiet})
 	return err
 }
 
@@ -60,17 +60,17 @@ func (w *workload) load() error {
 	return l.Commit()
 }
 
-// reopen needs room. It closes a store that may have failed, and checks that nothing is lost.
+// Reopen needs room. It closes a store that may have failed, and checks that nothing is lost.
 func (w *workload) reopen(t *testing.T) {
 	t.Helper()
 	if err := w.store.Close(); err != nil {
 		wantNoSpace(t, err)
 	}
-	must(t, w.open())
-	must(t, w.store.Verify(t.Context()))
+	Must(t, w.open())
+	Must(t, w.store.Verify(t.Context()))
 	if w.filter != nil {
-		w.filter = filterOf(t, w.store, "a")
-		wantAll(t, w.filter, w.keys[:w.added])
+		w.filter = FilterOf(t, w.store, "a")
+		WantAll(t, w.filter, w.keys[:w.added])
 	}
 }
 
@@ -78,12 +78,12 @@ func (w *workload) reopen(t *testing.T) {
 func TestFullVolume(t *testing.T) {
 	onEachVolume(t, func(t *testing.T, root string) {
 		plug := filepath.Join(root, "plug")
-		kinds := allKinds
+		kinds := AllKinds
 		if testing.Short() {
 			kinds = kinds[:1]
 		}
 		for _, kind := range kinds {
-			w := &workload{dir: filepath.Join(root, "store"), kind: kind, keys: keyRange(0, 30_000)}
+			w := &workload{dir: filepath.Join(root, "store"), kind: kind, keys: KeyRange(0, 30_000)}
 			steps := []func() error{
 				w.open,
 				w.create,
@@ -101,9 +101,9 @@ func TestFullVolume(t *testing.T) {
 					fill(t, plug, room)
 					err := step()
 					if w.filter != nil {
-						wantAll(t, w.filter, w.keys[:w.added])
+						WantAll(t, w.filter, w.keys[:w.added])
 					}
-					must(t, os.RemoveAll(plug))
+					Must(t, os.RemoveAll(plug))
 					if err == nil {
 						break
 					}
@@ -121,8 +121,8 @@ func TestFullVolume(t *testing.T) {
 			settle(t, root)
 			w.added = len(w.keys)
 			w.reopen(t)
-			must(t, w.store.Close())
-			must(t, os.RemoveAll(w.dir))
+			Must(t, w.store.Close())
+			Must(t, os.RemoveAll(w.dir))
 			t.Logf("%s: failures at each step: %v", kind, failures)
 			if failures[0] == 0 {
 				t.Fatal("the volume was never full")
@@ -134,21 +134,21 @@ func TestFullVolume(t *testing.T) {
 // TestFullVolumeAfterCopy adds to a journal whose blocks a copy shares, on the file systems that share them.
 func TestFullVolumeAfterCopy(t *testing.T) {
 	onEachVolume(t, func(t *testing.T, root string) {
-		w := &workload{dir: filepath.Join(root, "store"), kind: filterstore.Exact, keys: keyRange(0, 100_000)}
-		must(t, w.open())
-		must(t, w.create())
-		must(t, w.addUpTo(100, 1))
-		must(t, w.filter.Sync())
-		must(t, exec.Command("cp", "-r", "--reflink=auto", w.dir, filepath.Join(root, "copy")).Run())
+		w := &workload{dir: filepath.Join(root, "store"), kind: filterstore.Exact, keys: KeyRange(0, 100_000)}
+		Must(t, w.open())
+		Must(t, w.create())
+		Must(t, w.addUpTo(100, 1))
+		Must(t, w.filter.Sync())
+		Must(t, exec.Command("cp", "-r", "--reflink=auto", w.dir, filepath.Join(root, "copy")).Run())
 		fill(t, filepath.Join(root, "plug"), 0)
 		wantNoSpace(t, w.addUpTo(len(w.keys), 1))
-		wantAll(t, w.filter, w.keys[:w.added])
+		WantAll(t, w.filter, w.keys[:w.added])
 
-		must(t, os.Remove(filepath.Join(root, "plug")))
+		Must(t, os.Remove(filepath.Join(root, "plug")))
 		settle(t, root)
-		must(t, w.addUpTo(w.added+1000, 1))
+		Must(t, w.addUpTo(w.added+1000, 1))
 		w.reopen(t)
-		must(t, w.store.Close())
+		Must(t, w.store.Close())
 	})
 }
 
@@ -156,9 +156,9 @@ func TestFullVolumeAfterCopy(t *testing.T) {
 func deleteWhenFull(t *testing.T, dir, name string) {
 	t.Helper()
 	fill(t, filepath.Join(filepath.Dir(dir), "plug"), 0)
-	s := openStore(t, dir, filterstore.Options{})
-	must(t, s.DeleteFilter(name))
-	must(t, s.Close())
+	s := OpenStore(t, dir, Options{})
+	Must(t, s.DeleteFilter(name))
+	Must(t, s.Close())
 }
 
 // TestDeleteOnFullVolume tries stores of many sizes, since only some need a new page in the catalog.
@@ -167,23 +167,23 @@ func TestDeleteOnFullVolume(t *testing.T) {
 		const most = 16
 		dir := filepath.Join(root, "store")
 		for filters := 1; filters <= most; filters++ {
-			must(t, errors.Join(os.RemoveAll(dir), os.RemoveAll(filepath.Join(root, "plug"))))
+			Must(t, errors.Join(os.RemoveAll(dir), os.RemoveAll(filepath.Join(root, "plug"))))
 			settle(t, root)
-			s := openStore(t, dir, filterstore.Options{})
+			s := OpenStore(t, dir, Options{})
 			for i := range filters {
 				l, err := s.Rebuild(fmt.Sprint(i), filterstore.Config{})
-				must(t, err)
-				must(t, l.AddBatch(keyRange(0, 100)))
-				must(t, l.Commit())
+				Must(t, err)
+				Must(t, l.AddBatch(KeyRange(0, 100)))
+				Must(t, l.Commit())
 			}
-			must(t, s.Close())
+			Must(t, s.Close())
 			deleteWhenFull(t, dir, "0")
 		}
 		// The reserve outlasts its use.
 		for i := 1; i < most; i++ {
 			deleteWhenFull(t, dir, fmt.Sprint(i))
 		}
-		names, err := openStore(t, dir, filterstore.Options{ReadOnly: true}).Filters()
+		names, err := OpenStore(t, dir, Options{ReadOnly: true}).Filters()
 		if err != nil || len(names) > 0 {
 			t.Fatalf("the store still has %q, with error %v", names, err)
 		}
@@ -193,22 +193,22 @@ func TestDeleteOnFullVolume(t *testing.T) {
 // TestDeleteOnFullVolumeAfterKill finds a journal that was never synced, as a killed writer leaves it.
 func TestDeleteOnFullVolumeAfterKill(t *testing.T) {
 	onEachVolume(t, func(t *testing.T, root string) {
-		source, dir, keys := t.TempDir(), filepath.Join(root, "store"), keyRange(0, 100)
-		running := openStore(t, source, filterstore.Options{})
-		create(t, running, "unwanted", filterstore.Config{})
-		must(t, create(t, running, "kept", filterstore.Config{}).AddBatch(keys))
-		must(t, os.CopyFS(dir, os.DirFS(source)))
-		must(t, os.WriteFile(filepath.Join(dir, "reserve"), make([]byte, reserveBytes(t, source)), 0o600))
+		source, dir, keys := t.TempDir(), filepath.Join(root, "store"), KeyRange(0, 100)
+		running := OpenStore(t, source, Options{})
+		Create(t, running, "unwanted", filterstore.Config{})
+		Must(t, Create(t, running, "kept", filterstore.Config{}).AddBatch(keys))
+		Must(t, os.CopyFS(dir, os.DirFS(source)))
+		Must(t, os.WriteFile(filepath.Join(dir, "reserve"), make([]byte, reserveBytes(t, source)), 0o600))
 
 		deleteWhenFull(t, dir, "unwanted")
-		wantAll(t, filterOf(t, openStore(t, dir, filterstore.Options{ReadOnly: true}), "kept"), keys)
+		WantAll(t, FilterOf(t, OpenStore(t, dir, Options{ReadOnly: true}), "kept"), keys)
 	})
 }
 
 // reserveBytes returns the space that a store keeps in reserve, which a copy does not get.
 func reserveBytes(t *testing.T, dir string) int64 {
 	var stat syscall.Stat_t
-	must(t, syscall.Stat(filepath.Join(dir, "reserve"), &stat))
+	Must(t, syscall.Stat(filepath.Join(dir, "reserve"), &stat))
 	return 512 * stat.Blocks
 }
 
@@ -217,9 +217,9 @@ func TestStoreIsMountPointOnReadOnlyRoot(t *testing.T) {
 		return
 	}
 	tree, image := t.TempDir(), filepath.Join(t.TempDir(), "image")
-	must(t, os.Mkdir(filepath.Join(tree, "store"), 0o755))
+	Must(t, os.Mkdir(filepath.Join(tree, "store"), 0o755))
 	runOrSkip(t, "mksquashfs", tree, image, "-quiet")
 	root := mount(t, t.TempDir(), "-o", "loop,ro", image)
 	dir := mount(t, filepath.Join(root, "store"), "-t", "tmpfs", "tmpfs")
-	must(t, create(t, openStore(t, dir, filterstore.Options{}), "a", filterstore.Config{}).Add([]byte("key")))
+	Must(t, Create(t, OpenStore(t, dir, Options{}), "a", filterstore.Config{}).Add([]byte("key")))
 }

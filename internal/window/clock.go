@@ -32,8 +32,8 @@ func (c *Clock) Now() time.Time {
 	return time.Now()
 }
 
-// steadyNanos is Now for lookups, to which a short leap of the system's clock does not show.
-func (c *Clock) steadyNanos() int64 {
+// SteadyNanos is Now for deciding what has expired, to which a short leap of the system's clock does not show.
+func (c *Clock) SteadyNanos() int64 {
 	if c.custom != nil {
 		return c.custom().UnixNano()
 	}

@@ -54,7 +54,19 @@ func New(clock *Clock, ttl time.Duration, stored State) *Window {
 	if ttl == 0 {
 		return nil
 	}
-	w := &Window{clock: clock, ttl: ttl, span: int64(ttl+1) / 2, leap: reading{time: stored.Leap}}
+	w := &Window{clock: clock, ttl: ttl, span: int64(ttl+1) / 2}
+	w.Resume(stored)
+	return w
+}
+
+// Resume takes up the state that another process has stored.
+func (w *Window) Resume(stored State) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.leap = reading{time: stored.Leap}
 	w.latest.Store(stored.Epoch)
 	switch {
 	case stored.Trusted != 0:
@@ -64,7 +76,6 @@ func New(clock *Clock, ttl time.Duration, stored State) *Window {
 	default:
 		w.trust(w.read())
 	}
-	return w
 }
 
 func (w *Window) read() reading { return reading{w.clock.Now().UnixNano(), time.Now()} }
@@ -94,7 +105,7 @@ func (w *Window) Oldest() int64 {
 	if w == nil {
 		return 0
 	}
-	return w.clock.steadyNanos()/w.span - (LiveEpochs - 1)
+	return w.clock.SteadyNanos()/w.span - (LiveEpochs - 1)
 }
 
 // OldestKept returns the first epoch whose files must be kept.

@@ -181,6 +181,14 @@ func (s *Spill) Len() uint64 {
 	return uint64(s.words)
 }
 
+// MayHave reports false if the spill is known to have no value from first to last.
+func (s *Spill) MayHave(first, last uint64) bool {
+	return slices.ContainsFunc(s.runs, func(r run) bool {
+		from := first >> s.shift
+		return r.pieces[last>>s.shift].end > 0 && (from == 0 || r.pieces[last>>s.shift].end > r.pieces[from-1].end)
+	})
+}
+
 // Each passes the runs' values from first to last to f, which may change them,
 // in lots of at most len(lot).
 func (s *Spill) Each(first, last uint64, lot []uint64, f func(values []uint64) error) error {

@@ -7,7 +7,6 @@ package bloom
 
 import (
 	"math/bits"
-	"slices"
 	"unsafe"
 
 	"github.com/filterstore/filterstore/internal/codec"
@@ -116,12 +115,19 @@ func (p Pattern) set(line *Line) {
 // Add sets the bits of values in the pages of the segment that they all belong to.
 func (s Shape) Add(segment []byte, values []uint64) {
 	base := unsafe.Pointer(&segment[:s.Pages*PageSize][0])
-	for run := range slices.Chunk(values, maxRun) {
+	for at := 0; at < len(values); at += maxRun {
+		run := values[at:min(at+maxRun, len(values))]
 		for n := range s.Lines {
 			g := s.group(n)
 			setLines(base, &s, &g, run)
 		}
 	}
+}
+
+// AddToLayer sets the bits of values in all the segments of a layer, which follow each other in memory.
+func (s Shape) AddToLayer(layer []byte, values []uint64) {
+	// Segments are a power of two, so a value's segment and page are its page in one long segment.
+	Shape{Segments: 1, Pages: s.Segments * s.Pages, Lines: s.Lines}.Add(layer, values)
 }
 
 // Or adds all values of src to dst, which has the same shape.

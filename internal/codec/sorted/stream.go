@@ -1,6 +1,7 @@
 package sorted
 
 import (
+	"errors"
 	"math"
 	"math/bits"
 )
@@ -73,13 +74,16 @@ func (s *Stream) each(last uint64, use func(Run) error) error {
 // pieceLen bounds the buffers here, however long the runs of a Source are.
 const pieceLen = 8192
 
-// piece takes at most pieceLen of the next values.
-func (s *Stream) piece() (Run, error) {
+// Piece takes at most pieceLen of the next values.
+func (s *Stream) Piece() (Run, error) {
 	if _, ok, err := s.Peek(); !ok {
 		return Run{}, err
 	}
-	return s.Take(s.rest.Values[min(len(s.rest.Values), pieceLen)-1])
+	return s.Take(s.pieceEnd())
 }
+
+// pieceEnd is the last value of the next piece, after Peek has found one.
+func (s *Stream) pieceEnd() uint64 { return s.rest.Values[min(len(s.rest.Values), pieceLen)-1] }
 
 // subtract appends to dst what is left of from after taking away the stream's
 // values up to last. What could not be taken goes to unmatched, if not nil.
@@ -131,7 +135,7 @@ func Subtract(a, b *Stream) Source {
 	var buf Run
 	return func() (Run, error) {
 		for {
-			piece, err := a.piece()
+			piece, err := a.Piece()
 			if len(piece.Values) == 0 {
 				return Run{}, err
 			}
@@ -151,6 +155,74 @@ func Subtract(a, b *Stream) Source {
 	}
 }
 
+// Merge returns the values of both streams. Those that both have are joined, and
+// in a multiset their counts are summed.
+func Merge(a, b *Stream, multiset bool) Source {
+	var buf Run
+	return func() (Run, error) {
+		_, anyA, errA := a.Peek()
+		_, anyB, errB := b.Peek()
+		switch {
+		case errA != nil || errB != nil:
+			return Run{}, errors.Join(errA, errB)
+		case !anyA:
+			return b.Take(math.MaxUint64)
+		case !anyB:
+			return a.Take(math.MaxUint64)
+		}
+		last := min(a.pieceEnd(), b.pieceEnd())
+		x, _ := a.Take(last) // both have their next values at hand, so this cannot fail
+		y, _ := b.Take(last)
+		buf.reset(multiset)
+		if multiset && (x.Counts != nil || y.Counts != nil) {
+			buf.mergeCounted(x, y)
+		} else {
+			buf.Values = mergeValues(resize(buf.Values, len(x.Values)+len(y.Values)), x.Values, y.Values)
+			if multiset {
+				buf.Counts = AppendOnes(buf.Counts, len(buf.Values))
+			}
+		}
+		return JoinEqual(buf.Values, buf.Counts), nil
+	}
+}
+
+// mergeValues fills dst from both ends at once, since each step waits for the one before.
+func mergeValues(dst, x, y []uint64) []uint64 {
+	i, j, front := 0, 0, 0
+	k, l, back := len(x)-1, len(y)-1, len(dst)-1
+	for ; i < k && j < l; front, back = front+1, back-1 {
+		_, yFirst := bits.Sub64(y[j], x[i], 0)
+		_, xLast := bits.Sub64(y[l], x[k], 0)
+		dst[front], dst[back] = min(x[i], y[j]), max(x[k], y[l])
+		i, j, k, l = i+1-int(yFirst), j+int(yFirst), k-int(xLast), l-1+int(xLast)
+	}
+	for ; i <= k && j <= l; front++ {
+		_, yFirst := bits.Sub64(y[j], x[i], 0)
+		dst[front] = min(x[i], y[j])
+		i, j = i+1-int(yFirst), j+int(yFirst)
+	}
+	front += copy(dst[front:], x[i:k+1])
+	copy(dst[front:], y[j:l+1])
+	return dst
+}
+
+func (r *Run) mergeCounted(x, y Run) {
+	i, j := 0, 0
+	for i < len(x.Values) && j < len(y.Values) {
+		if x.Values[i] <= y.Values[j] {
+			r.push(x.Values[i], x.Count(i))
+			i++
+		} else {
+			r.push(y.Values[j], y.Count(j))
+			j++
+		}
+	}
+	_, x = x.Cut(i)
+	_, y = y.Cut(j)
+	r.Extend(x)
+	r.Extend(y)
+}
+
 // Map returns the high 64 bits of v*universe for each value v of s. Equal
 // results are joined and their counts summed.
 func Map(s *Stream, universe uint64) Source {
@@ -160,7 +232,7 @@ func Map(s *Stream, universe uint64) Source {
 	var heldCount uint32
 	return func() (Run, error) {
 		for {
-			piece, err := s.piece()
+			piece, err := s.Piece()
 			if err != nil {
 				return Run{}, err
 			}

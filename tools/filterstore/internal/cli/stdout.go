@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/filterstore/filterstore/internal/folder"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
 
@@ -64,7 +64,7 @@ func (a *app) writeTo(path string, write func(io.Writer) error) error {
 
 // writeCopyTo is writeTo for the contents of the store in dir. The file is no more open than the store.
 func (a *app) writeCopyTo(path, dir string, write func(io.Writer) error) error {
-	access, err := folder.AccessTo(dir)
+	access, err := format.AccessTo(dir)
 	if err != nil {
 		return err
 	}
