@@ -1,9 +1,15 @@
 package resp
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -26,6 +32,8 @@ func TestPassword(t *testing.T) {
 	c.expect("PING", noAuth)
 	c.expect("AUTH sesame", "+OK")
 	c.expect("BF.EXISTS b a", ":0")
+	c.expect("RESET", "+RESET")
+	c.expect("BF.EXISTS b a", noAuth)
 
 	// A large command may follow the password without waiting for its reply.
 	c = f.dial()
@@ -47,17 +55,15 @@ func TestPassword(t *testing.T) {
 }
 
 func TestOnlyLoopbackWithoutPassword(t *testing.T) {
-	errAsked := errors.New("asked to bind")
-	bind := func(string, *net.TCPAddr) (*net.TCPListener, error) { return nil, errAsked }
 	for address, want := range map[string]error{
-		"127.0.0.1:1": errAsked, "127.8.9.1:1": errAsked, "[::1]:1": errAsked,
+		"127.0.0.1:1": nil, "127.8.9.1:1": nil, "[::1]:1": nil,
 		"": ErrNoPassword, ":1": ErrNoPassword, "0.0.0.0:1": ErrNoPassword, "[::]:1": ErrNoPassword,
 		"192.0.2.1:1": ErrNoPassword, "[::ffff:192.0.2.1]:1": ErrNoPassword, "[2001:db8::1]:1": ErrNoPassword,
 	} {
-		if _, err := listen(address, nil, bind); !errors.Is(err, want) {
+		if _, err := allowedAddress(address, false); !errors.Is(err, want) {
 			t.Errorf("%q: got %v; want %v", address, err, want)
 		}
-		if _, err := listen(address, &Options{Password: "sesame"}, bind); !errors.Is(err, errAsked) {
+		if _, err := allowedAddress(address, true); err != nil {
 			t.Errorf("%q with a password: %v", address, err)
 		}
 	}
@@ -65,7 +71,7 @@ func TestOnlyLoopbackWithoutPassword(t *testing.T) {
 		{Password: strings.Repeat("x", maxPassword+1)}, {MaxConnections: -1}, {Timeout: -1},
 		{MaxRequest: 100}, {MaxRequest: 1<<30 + 1}, {RequestMemory: DefaultMaxRequest},
 	} {
-		if _, err := listen("127.0.0.1:1", &opts, bind); errors.Is(err, errAsked) {
+		if _, err := opts.resolve(); err == nil {
 			t.Errorf("%+v was accepted", opts)
 		}
 	}
@@ -81,4 +87,60 @@ func TestHTTPIsNotExecuted(t *testing.T) {
 		c.isClosed()
 	}
 	f.dial().expect("EXISTS b", ":0")
+}
+
+// serverTLS borrows the certificate of package httptest.
+func serverTLS() *tls.Config {
+	web := httptest.NewTLSServer(nil)
+	defer web.Close()
+	return &tls.Config{Certificates: web.TLS.Certificates}
+}
+
+func trusting(server *tls.Config) *tls.Config {
+	certificate, _ := x509.ParseCertificate(server.Certificates[0].Certificate[0])
+	roots := x509.NewCertPool()
+	roots.AddCert(certificate)
+	return &tls.Config{RootCAs: roots, ServerName: "127.0.0.1"}
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{TLS: serverTLS(), Password: "sesame"})
+	c := f.dial()
+	c.expect("AUTH sesame", "+OK")
+	c.expect("BF.ADD b a", ":1")
+	c.pipelineMoreThanTheSocketsHold()
+	c.expect("QUIT", "+OK")
+	c.isClosed()
+
+	plain, err := net.Dial("tcp", f.Addr().String())
+	ok(t, err)
+	newClient(t, plain).expect("PING", "-ERR this server needs TLS…")
+}
+
+func TestUnixSocket(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not tell an abandoned socket")
+	}
+	t.Chdir(t.TempDir()) // a socket's path must be short
+	path := filepath.Join(".", "socket")
+	abandoned, err := net.ListenUnix("unix", &net.UnixAddr{Name: path})
+	ok(t, err)
+	abandoned.SetUnlinkOnClose(false)
+	ok(t, abandoned.Close())
+	ok(t, os.WriteFile("file", nil, 0o600))
+
+	f := startAt(t, "unix:"+path, openStore(t, t.TempDir(), nil), Options{})
+	for _, taken := range []string{"unix:" + path, "unix:file", "unix:", "unix:@abstract"} {
+		if _, err := Listen(taken, nil); err == nil {
+			t.Errorf("%s was bound", taken)
+		}
+	}
+	c := f.dial()
+	c.expect("BF.ADD b a", ":1")
+	c.Close()
+	ok(t, f.stop())
+	if left, _ := filepath.Glob("*"); fmt.Sprint(left) != "[file]" {
+		t.Errorf("the directory holds %v", left)
+	}
 }

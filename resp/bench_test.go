@@ -3,6 +3,7 @@ package resp
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +69,41 @@ func BenchmarkServer(b *testing.B) {
 				b.ReportMetric(rate/getbit, "x-GETBIT")
 			}
 		})
+	}
+}
+
+// BenchmarkRoundTrips has 50 connections send one lookup at a time, to a filter and
+// to redis-server in turns. It reports the medians of the turns.
+func BenchmarkRoundTrips(b *testing.B) {
+	redis := redistest.Start(b)
+	f := start(b, Options{})
+	filter := f.create("f", filterstore.Config{Capacity: 1_000_000})
+	ok(b, filter.AddString("a"))
+	ok(b, filter.Merge(b.Context()))
+	ok(b, redis.Admin.SetBit(b.Context(), "bits", 1000, 1).Err())
+	measure := func(addr string, command ...string) (rate, p99 float64) {
+		out, err := tool(b, "redis-benchmark", addr, append([]string{"--csv", "-n", "50000", "-r", "1000000"}, command...)...).Output()
+		ok(b, err)
+		// The last line ends with the rate, and the mean, least, p50, p95, p99 and most latency.
+		fields := strings.Split(strings.Trim(string(out), "\"\n"), `","`)
+		rate, err = strconv.ParseFloat(fields[len(fields)-7], 64)
+		ok(b, err)
+		p99, err = strconv.ParseFloat(fields[len(fields)-2], 64)
+		ok(b, err)
+		return rate, p99
+	}
+	turns := map[string][]float64{}
+	for b.Loop() {
+		theirRate, theirP99 := measure(redis.Addr, "GETBIT", "bits", "1000")
+		rate, p99 := measure(f.Addr().String(), "BF.EXISTS", "f", randomItem)
+		for unit, value := range map[string]float64{"lookups/s": rate, "x-GETBIT": rate / theirRate, "p99-ms": p99, "GETBIT-p99-ms": theirP99} {
+			turns[unit] = append(turns[unit], value)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for unit, values := range turns {
+		slices.Sort(values)
+		b.ReportMetric(values[len(values)/2], unit)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/filterstore/filterstore"
 )
@@ -22,10 +23,8 @@ const (
 )
 
 var bfAdd = operation{
-	apply: func(_ *Server, f *filterstore.Filter, dst []bool, items [][]byte) ([]bool, error) {
-		return f.AddIfNewBatch(dst, items)
-	},
-	kind: filterstore.Bloom, missing: errMissing, full: "ERR non scaling filter is full",
+	apply: (*filterstore.Filter).AddIfNewBatch,
+	kind:  filterstore.Bloom, missing: errMissing, full: "ERR non scaling filter is full",
 }
 
 func number(word []byte) (float64, bool) {
@@ -33,8 +32,16 @@ func number(word []byte) (float64, bool) {
 	return n, err == nil && !math.IsNaN(n) && len(word) <= maxShown
 }
 
-// bfReserve is BF.RESERVE key rate capacity [EXPANSION e] [NONSCALING].
+// bfReserve is BF.RESERVE key rate capacity [EXPANSION e] [NONSCALING] [TTL seconds] [KEYS type].
 func (c *conn) bfReserve(args [][]byte) error {
+	cfg := filterstore.Config{Kind: filterstore.Bloom}
+	options, err := takeOwnOptions(&cfg, args[3:])
+	if err != nil {
+		return err
+	}
+	if len(options) > 3 {
+		return errArity("bf.reserve")
+	}
 	rate, isRate := number(args[1])
 	capacity, isCapacity := integer(args[2])
 	switch {
@@ -47,7 +54,6 @@ func (c *conn) bfReserve(args [][]byte) error {
 	case capacity < 1:
 		return replyError(fmt.Sprintf("ERR capacity must be in the range [1, %d]", int64(math.MaxInt64)))
 	}
-	options := args[3:]
 	fixed := indexOf(options, "nonscaling") >= 0
 	if i := indexOf(options, "expansion"); i >= 0 {
 		if i == len(options)-1 {
@@ -64,7 +70,34 @@ func (c *conn) bfReserve(args [][]byte) error {
 			return replyError(fmt.Sprintf("ERR expansion must be in the range [0, %d]", maxExpansion))
 		}
 	}
-	return c.reserve(args[0], filterstore.Config{Kind: filterstore.Bloom, Capacity: uint64(capacity), FPRate: min(rate, maxRate), Fixed: fixed})
+	cfg.Capacity, cfg.FPRate, cfg.Fixed = uint64(capacity), min(rate, maxRate), fixed
+	return c.reserve(args[0], cfg)
+}
+
+// takeOwnOptions reads the options that RedisBloom lacks into cfg, and returns the other words.
+func takeOwnOptions(cfg *filterstore.Config, words [][]byte) (others [][]byte, err error) {
+	for ; len(words) > 0; words = words[1:] {
+		isTTL, isKeys := is(words[0], "ttl"), is(words[0], "keys")
+		var value []byte
+		if len(words) > 1 {
+			value = words[1]
+		}
+		switch seconds, isNumber := integer(value); {
+		case isTTL && (!isNumber || seconds < 1 || seconds > int64(math.MaxInt64/time.Second)):
+			return nil, replyError("ERR TTL needs a number of seconds above 0")
+		case isTTL:
+			cfg.TTL = time.Duration(seconds) * time.Second
+		case isKeys && len(value) == 0:
+			return nil, replyError("ERR KEYS needs a key type, such as caseless or phone:US")
+		case isKeys:
+			cfg.Keys = filterstore.KeyType(shown(value))
+		default:
+			others = append(others, words[0])
+			continue
+		}
+		words = words[1:] // the option's value
+	}
+	return others, nil
 }
 
 func indexOf(words [][]byte, keyword string) int {
@@ -83,7 +116,8 @@ func (c *conn) bfInsert(args [][]byte) error {
 		case len(rest) == 1 && strings.IndexByte("ice", option[0]) >= 0:
 			return errArity("bf.insert")
 		case option[0] == 'i':
-			if cfg.Fixed = cfg.Fixed || expansion == 0; cfg.Fixed {
+			cfg.Fixed = cfg.Fixed || expansion == 0
+			if cfg.Fixed {
 				cfg.Capacity = cmp.Or(cfg.Capacity, defaultCapacity)
 			}
 			c.join(&bfAdd, args[0], cfg, rest[1:], flagList)
@@ -96,12 +130,14 @@ func (c *conn) bfInsert(args [][]byte) error {
 			continue
 		case option[0] == 'c':
 			capacity, ok := integer(rest[1])
-			if cfg.Capacity = uint64(capacity); !ok || capacity < 1 {
+			cfg.Capacity = uint64(capacity)
+			if !ok || capacity < 1 {
 				return replyError("Bad capacity")
 			}
 		case option[0] == 'e' && option[1] == 'r':
 			rate, ok := number(rest[1])
-			if cfg.FPRate = min(rate, maxRate); !ok || rate <= 0 || rate >= 1 {
+			cfg.FPRate = min(rate, maxRate)
+			if !ok || rate <= 0 || rate >= 1 {
 				return replyError("Bad error rate")
 			}
 		case option[0] == 'e':
@@ -116,17 +152,8 @@ func (c *conn) bfInsert(args [][]byte) error {
 	return errArity("bf.insert")
 }
 
-func (c *conn) bloomStats(name []byte) (filterstore.Config, filterstore.Stats, error) {
-	f, err := c.find(string(name), filterstore.Bloom)
-	if f == nil {
-		return filterstore.Config{}, filterstore.Stats{}, cmp.Or[error](err, errMissing)
-	}
-	stats, err := f.Stats()
-	return f.Config(), stats, err
-}
-
 func (c *conn) bfCard(args [][]byte) error {
-	_, stats, err := c.bloomStats(args[0])
+	_, stats, err := c.statsOf(args[0], filterstore.Bloom)
 	if err != nil && !errors.Is(err, errMissing) {
 		return err
 	}
@@ -136,7 +163,7 @@ func (c *conn) bfCard(args [][]byte) error {
 
 // bfInfo is BF.INFO key [selector]. Clients fail on any label but RedisBloom's.
 func (c *conn) bfInfo(args [][]byte) error {
-	cfg, stats, err := c.bloomStats(args[0])
+	cfg, stats, err := c.statsOf(args[0], filterstore.Bloom)
 	if err != nil {
 		return err
 	}
@@ -155,7 +182,8 @@ func (c *conn) bfInfo(args [][]byte) error {
 		{"expansion", "Expansion rate", defaultExpansion, cfg.Fixed},
 	}
 	if len(args) > 1 {
-		if fields = slices.DeleteFunc(fields, func(f field) bool { return !is(args[1], f.selector) }); len(fields) == 0 {
+		fields = slices.DeleteFunc(fields, func(f field) bool { return !is(args[1], f.selector) })
+		if len(fields) == 0 {
 			return replyError("Invalid information value")
 		}
 	}

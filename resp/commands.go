@@ -3,10 +3,8 @@ package resp
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/filterstore/filterstore"
@@ -14,52 +12,108 @@ import (
 
 // A command writes one reply, or returns an error and writes none.
 type command struct {
+	name        string
 	least, most int // arguments after the name
 	do          func(c *conn, args [][]byte) error
+	reach       reach
 	traits      traits
+	index       int // in counters.commands
 }
+
+// reach is the part of the store that a command uses, and so what is locked for it.
+type reach uint8
+
+const (
+	noStore    reach = iota
+	noName           // the store, with nothing locked
+	firstName        // the filter that its first argument names
+	secondName       // the filter that is named after a subcommand
+	everyName        // the filters that its arguments name
+	wholeStore       // the list of all filters
+)
 
 type traits uint8
 
 const (
 	batched    traits = 1 << iota // it joins a run, and is answered with it
+	writes                        // it changes the store
 	beforeAuth                    // it needs no password
+	unqueued                      // it runs at once in a transaction
 )
 
 const many = math.MaxInt
 
-var commands = map[string]*command{
-	"bf.reserve": {3, 6, (*conn).bfReserve, 0},
-	"bf.add":     {2, 2, inRun(&bfAdd, oneFlag), batched},
-	"bf.madd":    {2, many, inRun(&bfAdd, flagList), batched},
-	"bf.insert":  {3, many, (*conn).bfInsert, batched},
-	"bf.exists":  {2, 2, inRun(&lookUp, oneFlag), batched},
-	"bf.mexists": {2, many, inRun(&lookUp, flagList), batched},
-	"bf.info":    {1, 2, (*conn).bfInfo, 0},
-	"bf.card":    {1, 1, (*conn).bfCard, 0},
+// commands is filled by init, because some commands read it.
+var commands = map[string]*command{}
 
-	"cf.reserve": {2, many, (*conn).cfReserve, 0},
-	"cf.add":     {2, 2, inRun(&cfAdd, oneFlag), batched},
-	"cf.addnx":   {2, 2, inRun(&cfAddNX, oneFlag), batched},
-	"cf.exists":  {2, 2, inRun(&lookUp, oneFlag), batched},
-	"cf.mexists": {2, many, inRun(&lookUp, flagList), batched},
-	"cf.del":     {2, 2, inRun(&cfDel, oneFlag), batched},
-	"cf.count":   {2, 2, (*conn).cfCount, 0},
+func init() {
+	add := func(name string, least, most int, do func(*conn, [][]byte) error, reach reach, traits traits) {
+		commands[name] = &command{name, least, most, do, reach, traits, len(commands)}
+	}
+	add("bf.reserve", 3, many, (*conn).bfReserve, firstName, writes)
+	add("bf.add", 2, 2, inRun(&bfAdd, oneFlag), firstName, batched|writes)
+	add("bf.madd", 2, many, inRun(&bfAdd, flagList), firstName, batched|writes)
+	add("bf.insert", 3, many, (*conn).bfInsert, firstName, batched|writes)
+	add("bf.exists", 2, 2, inRun(&lookUp, oneFlag), firstName, batched)
+	add("bf.mexists", 2, many, inRun(&lookUp, flagList), firstName, batched)
+	add("bf.info", 1, 2, (*conn).bfInfo, firstName, 0)
+	add("bf.card", 1, 1, (*conn).bfCard, firstName, 0)
 
-	"exists": {1, many, (*conn).exists, 0},
-	"del":    {1, many, (*conn).del, 0},
-	"type":   {1, 1, (*conn).typeOf, 0},
-	"scan":   {1, many, (*conn).scan, 0},
+	add("cf.reserve", 2, many, (*conn).cfReserve, firstName, writes)
+	add("cf.add", 2, 2, inRun(&cfAdd, oneFlag), firstName, batched|writes)
+	add("cf.addnx", 2, 2, inRun(&cfAddNX, oneFlag), firstName, batched|writes)
+	add("cf.insert", 3, many, (*conn).cfInsert, firstName, writes)
+	add("cf.insertnx", 3, many, (*conn).cfInsertNX, firstName, writes)
+	add("cf.exists", 2, 2, inRun(&lookUp, oneFlag), firstName, batched)
+	add("cf.mexists", 2, many, inRun(&lookUp, flagList), firstName, batched)
+	add("cf.del", 2, 2, inRun(&cfDel, oneFlag), firstName, batched|writes)
+	add("cf.count", 2, 2, (*conn).cfCount, firstName, 0)
+	add("cf.info", 1, 1, (*conn).cfInfo, firstName, 0)
 
-	"hello":  {0, many, (*conn).hello, beforeAuth},
-	"auth":   {1, 2, (*conn).auth, beforeAuth},
-	"quit":   {0, many, (*conn).quit, beforeAuth},
-	"ping":   {0, 1, (*conn).ping, 0},
-	"echo":   {1, 1, (*conn).ping, 0},
-	"select": {1, 1, (*conn).selectDB, 0},
-	"client": {1, many, (*conn).client, 0},
-	"info":   {0, many, (*conn).info, 0},
-	"multi":  {0, 0, (*conn).multi, 0},
+	add("exists", 1, many, (*conn).exists, everyName, 0)
+	add("touch", 1, many, (*conn).exists, everyName, 0)
+	add("del", 1, many, (*conn).del, everyName, writes)
+	add("unlink", 1, many, (*conn).del, everyName, writes)
+	add("rename", 2, 2, (*conn).rename, everyName, writes)
+	add("renamenx", 2, 2, (*conn).renameNX, everyName, writes)
+	add("type", 1, 1, (*conn).typeOf, firstName, 0)
+	add("memory", 1, many, (*conn).memoryUsage, secondName, 0)
+	add("keys", 1, 1, (*conn).keys, wholeStore, 0)
+	add("scan", 1, many, (*conn).scan, wholeStore, 0)
+	add("dbsize", 0, 0, (*conn).dbSize, wholeStore, 0)
+
+	for name, form := range map[string]timeForm{"expire": inSeconds, "pexpire": inMilliseconds, "expireat": atSecond, "pexpireat": atMillisecond} {
+		add(name, 2, many, expire(name, form), firstName, writes)
+	}
+	for name, form := range map[string]timeForm{"ttl": inSeconds, "pttl": inMilliseconds, "expiretime": atSecond, "pexpiretime": atMillisecond} {
+		add(name, 1, 1, timeToLive(form), firstName, 0)
+	}
+	add("persist", 1, 1, (*conn).persist, firstName, writes)
+
+	add("multi", 0, 0, (*conn).multi, noStore, unqueued)
+	add("exec", 0, 0, (*conn).exec, noStore, unqueued)
+	add("discard", 0, 0, (*conn).discard, noStore, unqueued)
+	add("unwatch", 0, 0, (*conn).unwatch, noStore, 0)
+
+	add("hello", 0, many, (*conn).hello, noStore, beforeAuth)
+	add("auth", 1, 2, (*conn).auth, noStore, beforeAuth)
+	add("quit", 0, many, (*conn).quit, noStore, beforeAuth|unqueued)
+	add("reset", 0, 0, (*conn).reset, noStore, beforeAuth|unqueued)
+	add("ping", 0, 1, (*conn).ping, noStore, 0)
+	add("echo", 1, 1, (*conn).ping, noStore, 0)
+	add("select", 1, 1, (*conn).selectDB, noStore, 0)
+	add("client", 1, many, (*conn).client, noStore, 0)
+
+	add("info", 0, many, (*conn).info, noName, 0)
+	add("command", 0, many, (*conn).command, noStore, 0)
+	add("config", 1, many, (*conn).config, noStore, 0)
+	add("module", 1, many, (*conn).module, noStore, 0)
+	add("slowlog", 1, many, (*conn).slowLog, noStore, 0)
+	add("latency", 1, many, (*conn).latency, noStore, 0)
+	add("time", 0, 0, (*conn).time, noStore, 0)
+	add("cluster", 1, many, (*conn).noCluster, noStore, 0)
+	add("readonly", 0, 0, (*conn).noCluster, noStore, 0)
+	add("readwrite", 0, 0, (*conn).noCluster, noStore, 0)
 }
 
 // replyError is an error in the exact words of its reply.
@@ -68,11 +122,13 @@ type replyError string
 func (e replyError) Error() string { return string(e) }
 
 const (
-	errNoAuth     replyError = "NOAUTH Authentication required."
-	errWrongType  replyError = "WRONGTYPE Operation against a key holding the wrong kind of value"
-	errMissing    replyError = "ERR not found"
-	errSyntax     replyError = "ERR syntax error"
-	errNotInteger replyError = "ERR value is not an integer or out of range"
+	errNoAuth      replyError = "NOAUTH Authentication required."
+	errWrongType   replyError = "WRONGTYPE Operation against a key holding the wrong kind of value"
+	errReadOnly    replyError = "READONLY You can't write against a read only replica."
+	errOutOfMemory replyError = "OOM the memory for large requests is all in use; try again, or send fewer items at once"
+	errMissing     replyError = "ERR not found"
+	errSyntax      replyError = "ERR syntax error"
+	errNotInteger  replyError = "ERR value is not an integer or out of range"
 )
 
 func errArity(name string) error {
@@ -85,10 +141,11 @@ type named struct {
 	command    *command // nil if there is none
 }
 
-func (n *named) find(word []byte) {
+func (n *named) find(word []byte) *command {
 	const longest = 16 // longer than any name, so a word that is cut short matches none
-	if word = word[:min(len(word), longest)]; bytes.Equal(word, n.word) {
-		return
+	word = word[:min(len(word), longest)]
+	if bytes.Equal(word, n.word) {
+		return n.command
 	}
 	n.word, n.name = append(n.word[:0], word...), n.name[:0]
 	for _, b := range word {
@@ -98,26 +155,43 @@ func (n *named) find(word []byte) {
 		n.name = append(n.name, b)
 	}
 	n.command = commands[string(n.name)]
+	return n.command
 }
 
+// execute runs, queues or refuses one request.
 func (c *conn) execute(words [][]byte) {
-	c.named.find(words[0])
-	cmd, name, args := c.named.command, c.named.name, words[1:]
-	var err error
+	cmd, args := c.named.find(words[0]), words[1:]
+	var refusal error
 	switch {
 	case !c.admitted && (cmd == nil || cmd.traits&beforeAuth == 0):
-		err = errNoAuth
-	case c.inMulti && string(name) != "quit":
-		err = c.refuseInMulti(string(name))
+		refusal = errNoAuth
 	case cmd == nil:
-		err = errUnknown(words)
+		refusal = errUnknown(words)
 	case len(args) < cmd.least || len(args) > cmd.most:
-		err = errArity(string(name))
+		refusal = errArity(cmd.name)
+	case c.transaction != nil && cmd.traits&unqueued == 0:
+		refusal = c.queue(cmd, args)
 	default:
-		if cmd.traits&batched == 0 {
-			c.finishRun()
-		}
+		c.dispatch(cmd, args)
+	}
+	if refusal != nil {
+		c.retally(nil)
+		c.abortTransaction()
+		c.fail(refusal)
+	}
+}
+
+// dispatch runs a command whose number of arguments has been checked.
+func (c *conn) dispatch(cmd *command, args [][]byte) {
+	if cmd != c.tally.command {
+		c.retally(cmd) // which finishes the run of the command before
+	}
+	c.tally.calls++
+	var err error
+	if cmd.reach == noStore || cmd.traits&batched != 0 { // a run enters the store by itself
 		err = cmd.do(c, args)
+	} else {
+		err = c.doInStore(cmd, args)
 	}
 	if err != nil {
 		c.finishRun()
@@ -125,15 +199,43 @@ func (c *conn) execute(words [][]byte) {
 	}
 }
 
+func (c *conn) doInStore(cmd *command, args [][]byte) error {
+	// No other client may see a change of several names half done.
+	stripes, exclusive := c.stripesFor(cmd, args), cmd.traits&writes != 0 && cmd.reach == everyName && len(args) > 1
+	if err := c.enter(stripes, exclusive); err != nil {
+		return err
+	}
+	defer c.leave(stripes, exclusive)
+	return cmd.do(c, args)
+}
+
+func (s *Server) stripesFor(cmd *command, args [][]byte) stripeSet {
+	switch {
+	case cmd.reach == firstName:
+		return s.locks.stripesOf(args[0])
+	case cmd.reach == secondName && len(args) > 1:
+		return s.locks.stripesOf(args[1])
+	case cmd.reach == everyName:
+		return s.locks.stripesOf(args...)
+	case cmd.reach == wholeStore:
+		return allStripes
+	}
+	return 0
+}
+
 // fail replies with an error, of this package or of the store.
 func (c *conn) fail(err error) {
+	c.counters.errors.Add(1)
+	if cmd := c.tally.command; cmd != nil {
+		c.counters.commands[cmd.index].failed.Add(1)
+	}
 	_, worded := errors.AsType[replyError](err)
 	_, system := errors.AsType[syscall.Errno](err)
 	switch {
 	case worded:
 		c.out.error(err.Error())
 	case errors.Is(err, filterstore.ErrReadOnly):
-		c.out.error("READONLY You can't write against a read only replica.")
+		c.out.error(string(errReadOnly))
 	case system || errors.Is(err, filterstore.ErrCorrupt):
 		c.log("a command failed", err)
 		fallthrough
@@ -146,17 +248,6 @@ func (c *conn) fail(err error) {
 const maxShown = 128
 
 func shown(word []byte) string { return string(word[:min(len(word), maxShown)]) }
-
-func errUnknown(words [][]byte) error {
-	var args strings.Builder
-	for _, word := range words[1:] {
-		if args.Len() >= maxShown {
-			break
-		}
-		fmt.Fprintf(&args, "'%s' ", shown(word))
-	}
-	return replyError(fmt.Sprintf("ERR unknown command '%s', with args beginning with: %s", shown(words[0]), &args))
-}
 
 // is reports whether word is a keyword, in any case.
 func is(word []byte, keyword string) bool {

@@ -2,12 +2,14 @@ package resp
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"time"
+
+	"github.com/filterstore/filterstore"
 )
 
 // What a connection holds without drawing on Options.RequestMemory.
@@ -27,54 +29,85 @@ const (
 // lingerTime is how long a closing connection waits for the client to read its last replies.
 const lingerTime = 500 * time.Millisecond
 
-// conn is one client. All but its sender's backlog belongs to one goroutine.
+// burstTime is how long a connection reads in the quick way before it takes the ordinary one again.
+const burstTime = 100 * time.Millisecond
+
+// conn is one client. All but its sender's backlog and its account belongs to one goroutine.
 type conn struct {
 	*Server
-	socket *socket
+	socket    *socket
+	encrypted *tls.Conn // over the socket, or nil
 
 	in     []byte    // read and not yet executed
 	began  time.Time // when the incomplete request in it was first waited for
 	parser parser
 	named  named
 	run    run
+	tally  tally
 	out    replies
 	sender sender
 
-	inputCost, wordsCost int64 // drawn from Server.memory
+	store       *filterstore.Store // from the first enter after a read until the next flush
+	transaction *transaction       // between MULTI and EXEC
+	inExec      bool
+
+	account                         account
+	inputCost, wordsCost, replyCost int64 // drawn from it
 
 	session
 }
 
-func (s *Server) newConn(tcp *net.TCPConn) *conn {
-	socket := newSocket(tcp)
+func (s *Server) newConn(socket *socket) *conn {
 	c := &conn{Server: s, socket: socket, in: make([]byte, 0, firstInput)}
-	c.session = session{id: s.lastID.Add(1), connected: time.Now()}
-	c.sender = sender{socket: socket, memory: s.memory, timeout: s.options.Timeout}
-	c.parser = parser{limit: firstInput, reserve: c.reserveWords}
-	if s.options.Password == "" {
-		c.admit()
-	}
+	c.id = s.counters.connections.Add(1)
+	c.account = account{pool: s.memory, abort: socket.abort}
+	c.sender = sender{socket: socket, account: &c.account, timeout: s.options.Timeout}
+	c.parser = parser{reserve: c.reserveWords}
+	c.startSession()
 	return c
 }
 
-// admit lifts the limits on a client that has not authenticated.
-func (c *conn) admit() {
-	c.admitted, c.parser.limit, c.sender.limit = true, c.options.MaxRequest, int64(c.options.MaxRequest)
-}
-
+// serve executes commands until the client or the server stops.
 func (c *conn) serve(draining context.Context) {
-	defer c.socket.Close()
-	stop := context.AfterFunc(draining, func() { _ = c.socket.SetReadDeadline(time.Now()) })
-	for !c.closing && c.read(draining) {
+	_ = c.socket.SetReadDeadline(time.Now().Add(c.options.Timeout)) // for the handshake
+	defer context.AfterFunc(draining, func() { _ = c.socket.SetReadDeadline(time.Now()) })()
+	if c.options.TLS != nil {
+		c.closing = !c.shakeHands()
+	}
+	room := func() []byte { return c.in[len(c.in):cap(c.in)] }
+	// received executes n new bytes, and reports whether the connection is between requests.
+	received := func(n int) bool {
+		c.in = c.in[:len(c.in)+n]
+		c.counters.bytesIn.Add(int64(n))
 		// What was on its way at the stop is answered, and nothing after it.
 		if c.executeInput() && draining.Err() != nil {
-			break
+			c.closing = true
+		}
+		return !c.closing && c.admitted && len(c.in) == 0
+	}
+	for !c.closing {
+		n := c.read(draining, room())
+		if n == 0 {
+			return
+		}
+		if received(n) && c.encrypted == nil {
+			_ = c.socket.SetReadDeadline(time.Now().Add(burstTime))
+			c.socket.readEach(room, received)
 		}
 	}
-	stop()
+}
+
+// close gives back the connection's memory, and ends it once the client has its replies.
+func (c *conn) close() {
+	defer c.socket.Close()
 	c.flush()
+	c.endTransaction()
 	c.in, c.parser.words = nil, nil
-	c.memory.Release(c.inputCost + c.wordsCost)
+	c.account.resize(&c.inputCost, 0)
+	c.account.resize(&c.wordsCost, 0)
+	if c.encrypted != nil && c.sender.wait() == nil {
+		_ = c.encrypted.CloseWrite() // a client that has gone needs no notice
+	}
 	if c.sender.wait() == nil {
 		c.linger()
 	}
@@ -89,19 +122,22 @@ func (c *conn) linger() {
 	}
 }
 
-// read waits for more input, and reports whether some came.
-func (c *conn) read(draining context.Context) bool {
+// read waits for more input, and returns how much came. With 0, no more will.
+func (c *conn) read(draining context.Context, into []byte) int {
+	var input io.Reader = c.socket
+	if c.encrypted != nil {
+		input = c.encrypted
+	}
 	for {
 		deadline := c.deadline()
 		_ = c.socket.SetReadDeadline(deadline) // if this fails, so does Read
 		if draining.Err() != nil && len(c.in) == 0 {
-			return false
+			return 0
 		}
-		n, err := c.socket.read(c.in[len(c.in):cap(c.in)])
-		c.in = c.in[:len(c.in)+n]
+		n, err := input.Read(into)
 		// The stop interrupts a read before its deadline, but a request that has begun may end.
-		if !errors.Is(err, os.ErrDeadlineExceeded) || !time.Now().Before(deadline) {
-			return n > 0
+		if n > 0 || !errors.Is(err, os.ErrDeadlineExceeded) || !time.Now().Before(deadline) {
+			return n
 		}
 	}
 }
@@ -109,7 +145,7 @@ func (c *conn) read(draining context.Context) bool {
 func (c *conn) deadline() time.Time {
 	switch {
 	case !c.admitted:
-		return c.connected.Add(c.options.Timeout)
+		return c.sessionBegan.Add(c.options.Timeout)
 	case len(c.in) == 0:
 		return time.Now().Add(c.options.IdleTimeout)
 	case c.began.IsZero():
@@ -125,10 +161,12 @@ func (c *conn) executeInput() bool {
 	for !c.closing {
 		var words [][]byte
 		var size int
-		if words, size, err = c.parser.next(c.in[done:]); size == 0 {
+		words, size, err = c.parser.next(c.in[done:])
+		if size == 0 {
 			break
 		}
-		if done += size; len(words) > 0 {
+		done += size
+		if len(words) > 0 {
 			c.execute(words)
 		}
 		if len(c.out.text) >= ownOutput {
@@ -167,7 +205,7 @@ func (c *conn) keepInput(rest []byte) error {
 		}
 		return nil
 	}
-	if !c.draw(&c.inputCost, size, ownInput, costOfByte) {
+	if !c.account.resize(&c.inputCost, int64(size-ownInput)*costOfByte) {
 		return errNoMemory
 	}
 	c.in = append(make([]byte, 0, size), rest...)
@@ -178,7 +216,7 @@ func (c *conn) keepInput(rest []byte) error {
 }
 
 func (c *conn) reserveWords(n int) bool {
-	return !c.admitted || c.draw(&c.wordsCost, n, ownWords, costOfWord)
+	return !c.admitted || c.account.resize(&c.wordsCost, int64(n-ownWords)*costOfWord)
 }
 
 func (c *conn) shrinkWords() {
@@ -188,25 +226,21 @@ func (c *conn) shrinkWords() {
 	}
 }
 
-// draw makes held the cost of n things, of which some are free, if the memory allows.
-// It never waits: connections that each held a part would wait for one another.
-func (c *conn) draw(held *int64, n, free int, each int64) bool {
-	cost := int64(max(n-free, 0)) * each
-	if cost < *held {
-		c.memory.Release(*held - cost)
-	} else if cost > *held && !c.memory.TryAcquire(cost-*held) {
-		return false
-	}
-	*held = cost
-	return true
+// coverReplies draws memory for the replies that are not sent yet and for extra
+// bytes of them, and reports whether there was enough. If their requests have paid
+// for some, extra is negative.
+func (c *conn) coverReplies(extra int64) bool {
+	cost := int64(len(c.out.text)) + extra - 2*ownOutput
+	return cost <= c.replyCost || c.account.resize(&c.replyCost, cost+drawStep)
 }
 
 // refuse explains why the connection cannot go on.
 func (c *conn) refuse(err error) {
 	c.closing = true
+	c.counters.errors.Add(1)
 	switch {
 	case errors.Is(err, errNoMemory):
-		c.out.error("OOM the memory for large requests is all in use; try again, or send fewer items at once")
+		c.out.error(string(errOutOfMemory))
 	case !errors.Is(err, errTooLarge):
 		c.out.error("ERR Protocol error: " + err.Error())
 	case !c.admitted:
@@ -217,11 +251,24 @@ func (c *conn) refuse(err error) {
 	}
 }
 
+// flush sends the replies so far.
 func (c *conn) flush() {
-	if len(c.out.text) > 0 && c.sender.send(c.out.text) != nil {
-		c.closing = true
+	c.retally(nil)
+	c.store = nil
+	if len(c.out.text) == 0 {
+		return
 	}
-	if c.out.text = c.out.text[:0]; cap(c.out.text) > 2*ownOutput {
+	c.counters.bytesOut.Add(int64(len(c.out.text)))
+	var err error
+	if c.encrypted != nil {
+		_, err = c.encrypted.Write(c.out.text)
+	} else {
+		err = c.sender.send(c.out.text)
+	}
+	c.closing = c.closing || err != nil
+	c.out.text = c.out.text[:0]
+	if cap(c.out.text) > 2*ownOutput {
 		c.out.text = nil
 	}
+	c.account.resize(&c.replyCost, 0)
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -50,8 +51,13 @@ func start(t testing.TB, opts Options) *fixture {
 
 func startOn(t testing.TB, store *filterstore.Store, opts Options) *fixture {
 	t.Helper()
+	return startAt(t, "127.0.0.1:0", store, opts)
+}
+
+func startAt(t testing.TB, address string, store *filterstore.Store, opts Options) *fixture {
+	t.Helper()
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
-	server, err := Listen("127.0.0.1:0", &opts)
+	server, err := Listen(address, &opts)
 	ok(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
@@ -59,7 +65,7 @@ func startOn(t testing.TB, store *filterstore.Store, opts Options) *fixture {
 	f := &fixture{server, t, store, sync.OnceValue(func() error { cancel(); return <-served })}
 	t.Cleanup(func() {
 		ok(t, f.stop())
-		if !server.memory.TryAcquire(server.options.RequestMemory) {
+		if server.Stats().RequestMemory != 0 {
 			t.Error("request memory was not given back")
 		}
 	})
@@ -73,15 +79,21 @@ func (f *fixture) create(name string, cfg filterstore.Config) *filterstore.Filte
 	return filter
 }
 
+// needs skips a test that lacks a program, or fails it if FILTERSTORE_REQUIRE_REDIS is 1.
+func needs(t testing.TB, program string, lack error) {
+	t.Helper()
+	if lack != nil && os.Getenv("FILTERSTORE_REQUIRE_REDIS") == "1" {
+		t.Fatalf("FILTERSTORE_REQUIRE_REDIS is set, and this needs %s: %v", program, lack)
+	} else if lack != nil {
+		t.Skipf("this needs %s: %v", program, lack)
+	}
+}
+
 // tool prepares one of Redis's programs to run against addr.
 func tool(t testing.TB, name, addr string, args ...string) *exec.Cmd {
 	t.Helper()
 	program, err := exec.LookPath(name)
-	if err != nil && os.Getenv("FILTERSTORE_REQUIRE_REDIS") == "1" {
-		t.Fatalf("FILTERSTORE_REQUIRE_REDIS is set: %v", err)
-	} else if err != nil {
-		t.Skipf("this needs %s: %v", name, err)
-	}
+	needs(t, name, err)
 	host, port, err := net.SplitHostPort(addr)
 	ok(t, err)
 	return exec.CommandContext(t.Context(), program, append([]string{"-h", host, "-p", port}, args...)...)
@@ -96,11 +108,19 @@ type client struct {
 
 func (f *fixture) dial() *client {
 	f.t.Helper()
-	socket, err := net.Dial("tcp", f.Addr().String())
+	socket, err := net.Dial(f.Addr().Network(), f.Addr().String())
 	ok(f.t, err)
-	f.t.Cleanup(func() { socket.Close() })
-	ok(f.t, socket.SetDeadline(time.Now().Add(time.Minute)))
-	return &client{socket, f.t, bufio.NewReader(socket)}
+	if f.options.TLS != nil {
+		socket = tls.Client(socket, trusting(f.options.TLS))
+	}
+	return newClient(f.t, socket)
+}
+
+func newClient(t testing.TB, socket net.Conn) *client {
+	t.Helper()
+	t.Cleanup(func() { socket.Close() })
+	ok(t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	return &client{socket, t, bufio.NewReader(socket)}
 }
 
 func encode(words ...string) string {

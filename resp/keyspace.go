@@ -1,9 +1,9 @@
 package resp
 
 import (
+	"bytes"
 	"errors"
-	"path"
-	"strings"
+	"fmt"
 
 	"github.com/filterstore/filterstore"
 )
@@ -11,8 +11,8 @@ import (
 const anyKind filterstore.Kind = ""
 
 // find returns the filter of a name, or nil if there is none. An Exact filter passes for any kind.
-func (s *Server) find(name string, kind filterstore.Kind) (*filterstore.Filter, error) {
-	f, err := s.store.Filter(name)
+func (c *conn) find(name string, kind filterstore.Kind) (*filterstore.Filter, error) {
+	f, err := c.store.Filter(name)
 	if errors.Is(err, filterstore.ErrNotFound) {
 		return nil, nil
 	}
@@ -23,6 +23,56 @@ func (s *Server) find(name string, kind filterstore.Kind) (*filterstore.Filter, 
 		return nil, errWrongType
 	}
 	return f, nil
+}
+
+// withFilter runs use on the filter of a name, and reports whether there is one.
+// It starts again if the filter is deleted between finding and using it.
+func (c *conn) withFilter(name []byte, kind filterstore.Kind, use func(*filterstore.Filter) error) (found bool, err error) {
+	var deleted *filterstore.Filter
+	for {
+		f, err := c.find(string(name), kind)
+		if f == nil {
+			return false, err
+		}
+		err = use(f)
+		if !errors.Is(err, filterstore.ErrNotFound) || f == deleted {
+			return true, err
+		}
+		deleted = f
+	}
+}
+
+// statsOf describes a filter, or gives errMissing.
+func (c *conn) statsOf(name []byte, kind filterstore.Kind) (cfg filterstore.Config, stats filterstore.Stats, err error) {
+	found, err := c.withFilter(name, kind, func(f *filterstore.Filter) (err error) {
+		cfg = f.Config()
+		stats, err = f.Stats()
+		return err
+	})
+	if !found && err == nil {
+		err = errMissing
+	}
+	return cfg, stats, err
+}
+
+// memoryUsage is MEMORY USAGE key [SAMPLES n]. It gives the filter's size on disk.
+func (c *conn) memoryUsage(args [][]byte) error {
+	if !is(args[0], "usage") || len(args) < 2 {
+		return errSubcommand(args[0], "Try MEMORY USAGE, or INFO memory.")
+	}
+	if len(args) > 2 && (len(args) != 4 || !is(args[2], "samples")) {
+		return errSyntax
+	}
+	_, stats, err := c.statsOf(args[1], anyKind)
+	switch {
+	case errors.Is(err, errMissing):
+		c.out.null()
+	case err != nil:
+		return err
+	default:
+		c.out.integer(stats.Bytes + int64(len(args[1]))) // as in Redis, the name counts, so it is never 0
+	}
+	return nil
 }
 
 func (c *conn) reserve(name []byte, cfg filterstore.Config) error {
@@ -44,6 +94,32 @@ func (c *conn) exists(names [][]byte) error {
 
 func (c *conn) del(names [][]byte) error { return c.countNames(names, c.store.DeleteFilter) }
 
+func (c *conn) rename(args [][]byte) error {
+	return c.ok(c.renameWith(args[0], args[1], c.store.RenameFilterOver))
+}
+
+func (c *conn) renameNX(args [][]byte) error {
+	err := c.renameWith(args[0], args[1], c.store.RenameFilter)
+	if err != nil && !errors.Is(err, filterstore.ErrExists) {
+		return err
+	}
+	c.out.count(err == nil && !bytes.Equal(args[0], args[1]))
+	return nil
+}
+
+// renameWith calls rename, unless the two names are the same.
+func (c *conn) renameWith(from, to []byte, rename func(from, to string) error) (err error) {
+	if bytes.Equal(from, to) {
+		_, err = c.store.Filter(string(from))
+	} else {
+		err = rename(string(from), string(to))
+	}
+	if errors.Is(err, filterstore.ErrNotFound) {
+		return replyError("ERR no such key")
+	}
+	return err
+}
+
 // countNames replies with the number of names that use finds.
 func (c *conn) countNames(names [][]byte, use func(name string) error) error {
 	var n int64
@@ -58,8 +134,8 @@ func (c *conn) countNames(names [][]byte, use func(name string) error) error {
 	return nil
 }
 
-func (s *Server) typeName(name string) (string, error) {
-	switch f, err := s.find(name, anyKind); {
+func (c *conn) typeName(name string) (string, error) {
+	switch f, err := c.find(name, anyKind); {
 	case f == nil:
 		return "none", err
 	case f.Config().Kind == filterstore.Counting:
@@ -82,49 +158,84 @@ func (c *conn) scan(args [][]byte) error {
 	if cursor, ok := integer(args[0]); !ok || cursor != 0 {
 		return replyError("ERR invalid cursor")
 	}
-	const maxPattern = 4096
-	pattern, wantedType := "*", []byte(nil)
+	pattern, wantedType := []byte("*"), []byte(nil)
 	for rest := args[1:]; len(rest) > 0; rest = rest[2:] {
 		switch {
 		case len(rest) < 2:
 			return errSyntax
-		case is(rest[0], "match") && len(rest[1]) <= maxPattern:
-			pattern = hideSlashes(string(rest[1]))
+		case is(rest[0], "match"):
+			pattern = rest[1]
 		case is(rest[0], "type"):
 			wantedType = rest[1]
 		case !is(rest[0], "count"):
 			return errSyntax
 		default:
-			if n, ok := integer(rest[1]); !ok || n < 1 {
+			if n, ok := integer(rest[1]); !ok {
 				return errNotInteger
+			} else if n < 1 {
+				return errSyntax
 			}
 		}
 	}
-	names, err := c.store.Filters()
+	names, err := c.matchingNames(pattern, wantedType)
 	if err != nil {
 		return err
 	}
-	chosen := names[:0]
-	for _, name := range names {
-		match, err := path.Match(pattern, hideSlashes(name))
-		if match && wantedType != nil {
-			var has string
-			has, err = c.typeName(name)
-			match = is(wantedType, has)
-		}
-		if err != nil {
-			return err
-		}
-		if match {
-			chosen = append(chosen, name)
-		}
-	}
 	c.out.array(2)
 	c.out.bulks("0")
-	c.out.array(len(chosen))
-	c.out.bulks(chosen...)
+	c.out.array(len(names))
+	c.out.bulks(names...)
 	return nil
 }
 
-// hideSlashes lets path.Match's wildcards cross slashes, as in Redis. No name holds a NUL.
-func hideSlashes(text string) string { return strings.ReplaceAll(text, "/", "\x00") }
+func (c *conn) keys(args [][]byte) error {
+	names, err := c.matchingNames(args[0], nil)
+	if err != nil {
+		return err
+	}
+	c.out.array(len(names))
+	c.out.bulks(names...)
+	return nil
+}
+
+// matchingNames lists the filters that fit a pattern and, unless it is nil, a type.
+// It draws the memory for a reply with them.
+func (c *conn) matchingNames(pattern, wantedType []byte) ([]string, error) {
+	if len(pattern) > maxPattern {
+		return nil, replyError(fmt.Sprintf("ERR a pattern has at most %d bytes", maxPattern))
+	}
+	names, err := c.store.Filters()
+	if err != nil {
+		return nil, err
+	}
+	chosen, glob := names[:0], string(pattern)
+	var size int64
+	for _, name := range names {
+		if !matchPattern(glob, name) {
+			continue
+		}
+		if wantedType != nil {
+			has, err := c.typeName(name)
+			if err != nil {
+				return nil, err
+			}
+			if !is(wantedType, has) {
+				continue
+			}
+		}
+		chosen = append(chosen, name)
+		size += int64(len(name) + len("$1024\r\n\r\n"))
+	}
+	if !c.coverReplies(size) {
+		return nil, errOutOfMemory
+	}
+	return chosen, nil
+}
+
+func (c *conn) dbSize([][]byte) error {
+	names, err := c.store.Filters()
+	if err == nil {
+		c.out.integer(int64(len(names)))
+	}
+	return err
+}

@@ -13,7 +13,7 @@ import (
 
 func (f *fixture) awaitClients(n int64) {
 	f.t.Helper()
-	redistest.Await(f.t, fmt.Sprint(n, " clients"), func() bool { return f.clients.Load() == n })
+	redistest.Await(f.t, fmt.Sprint(n, " clients"), func() bool { return f.Stats().Clients == n })
 }
 
 func TestRequestLimits(t *testing.T) {
@@ -50,7 +50,7 @@ func TestRequestMemoryIsShared(t *testing.T) {
 	for _, c := range holders {
 		c.send(request[:len(request)-1])
 	}
-	redistest.Await(t, "a refusal", func() bool { return f.clients.Load() < 3 })
+	redistest.Await(t, "a refusal", func() bool { return f.Stats().Clients < 3 })
 	f.dial().expect("PING", "+PONG")
 	var replies []string
 	for _, c := range holders {
@@ -93,4 +93,42 @@ func TestTimeouts(t *testing.T) {
 	}
 	f.awaitClients(1)
 	idle.expect("PING", "+PONG")
+}
+
+func TestDeafClientsMakeWay(t *testing.T) {
+	t.Parallel()
+	const limit = 1 << 20
+	f := start(t, Options{MaxRequest: limit, RequestMemory: 5 * limit})
+	request := encode("PING", strings.Repeat("x", 10_000))
+	for range 6 {
+		deaf := f.dial()
+		go func() {
+			for {
+				if _, err := io.WriteString(deaf, request); err != nil {
+					return
+				}
+			}
+		}()
+	}
+	redistest.Await(t, "the memory to run out", func() bool { return f.Stats().RequestMemory > 4*limit })
+	healthy := f.dial()
+	for range 3 {
+		healthy.expect("PING "+strings.Repeat("y", limit-100), "$…y")
+	}
+	if f.Stats().Evicted == 0 {
+		t.Error("no client was evicted")
+	}
+}
+
+func TestEndOfInputIsNoticed(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	for range 20 { // the end may arrive with the last command, or after it
+		c := f.dial()
+		c.expect("PING", "+PONG")
+		c.send("PING\r\n")
+		ok(t, c.Conn.(stream).CloseWrite())
+		c.receives("+PONG")
+		c.isClosed()
+	}
 }

@@ -75,7 +75,10 @@ func TestPipelineEqualsOneAtATime(t *testing.T) {
 
 func TestPipelineLargerThanTheSocketsHold(t *testing.T) {
 	t.Parallel()
-	c := start(t, Options{}).dial()
+	start(t, Options{}).dial().pipelineMoreThanTheSocketsHold()
+}
+
+func (c *client) pipelineMoreThanTheSocketsHold() {
 	const commands = 2000
 	text := strings.Repeat("x", 10_000)
 	for i := range commands {

@@ -36,6 +36,15 @@ func (r *replies) status(text string) { r.line('+', text) }
 func (r *replies) integer(n int64)    { r.number(':', n) }
 func (r *replies) array(n int)        { r.number('*', int64(n)) }
 
+// count writes 1 or 0, as an integer in both protocols.
+func (r *replies) count(one bool) {
+	if one {
+		r.integer(1)
+	} else {
+		r.integer(0)
+	}
+}
+
 // pairs starts a map, which RESP2 has as a flat array.
 func (r *replies) pairs(n int) {
 	if r.resp3 {

@@ -10,20 +10,18 @@ import (
 // An operation gives a flag for each of some items.
 type operation struct {
 	// apply appends the flags to dst[:0]. With an error, they are those of the items that were done.
-	apply func(s *Server, f *filterstore.Filter, dst []bool, items [][]byte) ([]bool, error)
+	apply func(f *filterstore.Filter, dst []bool, items [][]byte) ([]bool, error)
 	// kind is what it adds to, besides Exact filters, and what it makes of a missing filter.
 	kind filterstore.Kind
 	// missing is its error if there is no filter and none is made; with nil, no item is there.
 	missing error
 	full    replyError
+	// inSteps says that apply looks and then changes, so it needs the name's step lock.
+	inSteps bool
 }
 
 // lookUp reads any kind of filter. RedisBloom answers "absent" for its other type, which is a false negative.
-var lookUp = operation{
-	apply: func(_ *Server, f *filterstore.Filter, dst []bool, items [][]byte) ([]bool, error) {
-		return f.HasBatch(dst, items)
-	},
-}
+var lookUp = operation{apply: (*filterstore.Filter).HasBatch}
 
 // A job is what the commands of a run have in common.
 type job struct {
@@ -36,9 +34,10 @@ type job struct {
 // The items are parts of the input, so a run is finished before more is read.
 type run struct {
 	job
-	calls []call
-	items [][]byte
-	flags []bool
+	stripe stripeSet // of the job's name
+	calls  []call
+	items  [][]byte
+	flags  []bool
 }
 
 // A call is one command of a run.
@@ -69,8 +68,9 @@ func (c *conn) join(op *operation, name []byte, create filterstore.Config, items
 	r := &c.run
 	if r.operation != op || r.name != string(name) || r.create != create || len(r.items)+len(items) > maxRunItems {
 		c.finishRun()
-		if r.operation, r.create = op, create; r.name != string(name) {
-			r.name = string(name)
+		r.operation, r.create = op, create
+		if r.name != string(name) || r.stripe == 0 {
+			r.name, r.stripe = string(name), c.locks.stripesOf(name)
 		}
 	}
 	this := call{int32(len(items)), reply}
@@ -92,7 +92,7 @@ func (c *conn) finishRun() {
 // forget drops what a finished run still points to.
 func (r *run) forget() {
 	clear(r.items[:cap(r.items)])
-	r.name = ""
+	r.job, r.stripe = job{}, 0
 }
 
 // answer does the run's job for some calls and replies to each, as if they had come one at a time.
@@ -121,7 +121,8 @@ func (c *conn) answer(calls []call, items [][]byte) {
 // failCall replies to a call that stopped after some flags.
 func (c *conn) failCall(this call, flags []bool, err error) {
 	if errors.Is(err, filterstore.ErrFull) && c.run.full != "" {
-		if err = c.run.full; this.shape == flagList { // as in RedisBloom, it is the list's last element
+		err = c.run.full
+		if this.shape == flagList { // as in RedisBloom, it is the list's last element
 			c.out.array(len(flags) + 1)
 			c.out.flags(flags...)
 		}
@@ -129,37 +130,67 @@ func (c *conn) failCall(this call, flags []bool, err error) {
 	c.fail(err)
 }
 
-// perform does the run's job. It starts again if the filter is deleted between finding and using it.
+// perform does the run's job. A lookup that fails because the store was exchanged under it is tried in the new one.
 func (c *conn) perform(items [][]byte) ([]bool, error) {
 	r := &c.run
-	for deleted := (*filterstore.Filter)(nil); ; {
-		f, err := c.filterFor(&r.job)
+	for {
+		if err := c.enter(r.stripe, false); err != nil {
+			return nil, err
+		}
+		flags, err := c.applyJob(&r.job, r.flags[:0], items)
+		c.leave(r.stripe, false)
+		r.flags = flags
+		if r.operation != &lookUp {
+			return flags, err
+		}
+		if err == nil {
+			c.counters.countAnswers(flags)
+			return flags, nil
+		}
+		if now, _ := c.source(); c.inExec || now == c.store {
+			return nil, err
+		}
+		c.store = nil
+	}
+}
+
+// applyJob appends a job's flags to dst. It starts again if the filter is deleted between finding and using it.
+func (c *conn) applyJob(j *job, dst []bool, items [][]byte) ([]bool, error) {
+	if j.inSteps {
+		step := c.locks.stepOf(j.name)
+		step.Lock()
+		defer step.Unlock()
+	}
+	var deleted *filterstore.Filter
+	for {
+		f, err := c.filterFor(j)
 		switch {
 		case err != nil:
-			return nil, err
-		case f == nil && r.missing != nil:
-			return nil, r.missing
+			return dst, err
+		case f == nil && j.missing != nil:
+			return dst, j.missing
 		case f == nil:
-			r.flags = slices.Grow(r.flags[:0], len(items))[:len(items)]
-			clear(r.flags)
-			return r.flags, nil
+			dst = slices.Grow(dst, len(items))[:len(items)]
+			clear(dst)
+			return dst, nil
 		}
-		r.flags, err = r.apply(c.Server, f, r.flags[:0], items)
-		if len(r.flags) > 0 || !errors.Is(err, filterstore.ErrNotFound) || f == deleted {
-			return r.flags, err
+		flags, err := j.apply(f, dst, items)
+		if len(flags) > 0 || !errors.Is(err, filterstore.ErrNotFound) || f == deleted {
+			return flags, err
 		}
 		deleted = f
 	}
 }
 
 // filterFor finds or makes a job's filter. It gives nil if there is none.
-func (s *Server) filterFor(j *job) (*filterstore.Filter, error) {
+func (c *conn) filterFor(j *job) (*filterstore.Filter, error) {
 	for {
-		f, err := s.find(j.name, j.kind)
+		f, err := c.find(j.name, j.kind)
 		if f != nil || err != nil || j.create.Kind == "" {
 			return f, err
 		}
-		if f, err = s.store.CreateFilter(j.name, j.create); !errors.Is(err, filterstore.ErrExists) {
+		f, err = c.store.CreateFilter(j.name, j.create)
+		if !errors.Is(err, filterstore.ErrExists) {
 			return f, err
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -25,14 +23,14 @@ const (
 // the socket does not take goes into a backlog, which another goroutine writes.
 type sender struct {
 	socket  *socket
-	memory  *semaphore.Weighted
+	account *account
 	timeout time.Duration
 	limit   int64 // of held
 	writer  sync.WaitGroup
 
 	mu      sync.Mutex
 	backlog [][]byte
-	held    int64 // drawn from memory; above 0 while the writer runs
+	held    int64 // drawn from the account; above 0 while the writer runs
 	err     error
 }
 
@@ -45,7 +43,8 @@ func (s *sender) send(text []byte) error {
 		return err
 	}
 	if idle {
-		if text = s.socket.offer(text); len(text) == 0 {
+		text = s.socket.offer(text)
+		if len(text) == 0 {
 			return nil
 		}
 		_ = s.socket.SetWriteDeadline(time.Now().Add(patience)) // if this fails, so does Write
@@ -64,13 +63,17 @@ func (s *sender) send(text []byte) error {
 	return s.err
 }
 
+// queue adds a copy of text to the backlog, and reports whether there was room.
 func (s *sender) queue(text []byte) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	cost := int64(len(text) + backlogOverhead)
-	if s.held+cost > s.limit || !s.memory.TryAcquire(cost) {
+	s.mu.Lock()
+	fits := s.held+cost <= s.limit
+	s.mu.Unlock()
+	if !fits || !s.account.take(cost) {
 		return false
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.held == 0 {
 		s.writer.Go(s.writeBacklog)
 	}
@@ -91,7 +94,7 @@ func (s *sender) writeBacklog() {
 			s.err = err
 		}
 		cost := int64(len(text) + backlogOverhead)
-		s.memory.Release(cost)
+		s.account.give(cost)
 		s.held -= cost
 	}
 	s.backlog = nil
@@ -99,10 +102,12 @@ func (s *sender) writeBacklog() {
 
 // write waits for the client to take text. If it fails it closes the socket, which also ends reading.
 func (s *sender) write(text []byte) error {
+	defer s.account.setWaiting(time.Time{})
 	for step := range slices.Chunk(text, sendStep) {
+		s.account.setWaiting(time.Now())
 		_ = s.socket.SetWriteDeadline(time.Now().Add(s.timeout))
 		if _, err := s.socket.Write(step); err != nil {
-			s.socket.Close()
+			s.socket.abort()
 			return err
 		}
 	}

@@ -5,8 +5,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
-	"os"
-	"slices"
 	"time"
 )
 
@@ -24,12 +22,32 @@ const (
 // session is what the commands about the connection itself have set.
 type session struct {
 	id             int64
-	connected      time.Time
+	sessionBegan   time.Time
 	clientName     string
 	admitted       bool
 	wrongPasswords int
-	inMulti        bool
 	closing        bool
+}
+
+// startSession puts the connection in the state of a new one.
+func (c *conn) startSession() {
+	c.sessionBegan, c.clientName, c.out.resp3 = time.Now(), "", false
+	c.admitted, c.parser.limit, c.sender.limit = false, firstInput, 0
+	if c.options.Password == "" {
+		c.admit()
+	}
+}
+
+// admit lifts the limits on a client that has not authenticated.
+func (c *conn) admit() {
+	c.admitted, c.parser.limit, c.sender.limit = true, c.options.MaxRequest, int64(c.options.MaxRequest)
+}
+
+func (c *conn) reset([][]byte) error {
+	c.endTransaction()
+	c.startSession()
+	c.out.status("RESET")
+	return nil
 }
 
 func (c *conn) logIn(user, password []byte) error {
@@ -105,13 +123,12 @@ func (c *conn) hello(args [][]byte) error {
 	out.integer(version)
 	out.bulks("id")
 	out.integer(c.id)
-	out.bulks("mode", "standalone", "role", "master", "modules")
-	out.array(1)
-	out.pairs(4)
-	out.bulks("name", "bf", "ver")
-	out.integer(bloomVersion)
-	out.bulks("path", "", "args")
-	out.array(0)
+	role := "master"
+	if c.isReadOnly() {
+		role = "replica"
+	}
+	out.bulks("mode", "standalone", "role", role, "modules")
+	c.listModules()
 	return nil
 }
 
@@ -127,7 +144,7 @@ func (c *conn) client(args [][]byte) error {
 	switch sub, n := args[0], len(args)-1; {
 	case is(sub, "setname") && n == 1:
 		return c.ok(c.setName(args[1]))
-	case is(sub, "setinfo") && n == 2:
+	case is(sub, "setinfo") && n == 2, (is(sub, "no-evict") || is(sub, "no-touch")) && n == 1:
 		c.out.status("OK")
 	case is(sub, "id") && n == 0:
 		c.out.integer(c.id)
@@ -135,8 +152,11 @@ func (c *conn) client(args [][]byte) error {
 		c.out.null()
 	case is(sub, "getname") && n == 0:
 		c.out.bulks(c.clientName)
+	case is(sub, "info") && n == 0:
+		c.out.bulks(fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d db=0 user=default\n",
+			c.id, c.socket.RemoteAddr(), c.socket.LocalAddr(), c.clientName, time.Since(c.sessionBegan)/time.Second))
 	default:
-		return replyError(fmt.Sprintf("ERR unknown subcommand '%s', or wrong number of arguments. Try CLIENT ID, GETNAME, SETNAME or SETINFO.", shown(sub)))
+		return errSubcommand(sub, "Try CLIENT ID, INFO, GETNAME, SETNAME or SETINFO.")
 	}
 	return nil
 }
@@ -165,46 +185,5 @@ func (c *conn) selectDB(args [][]byte) error {
 	return c.ok(nil)
 }
 
-const errNoMulti replyError = "ERR transactions are not supported, and none of this one is run; use a plain pipeline, such as pipeline(transaction=False) in Python"
-
-// multi refuses a transaction and all that is in it. Clients send the whole at
-// once, and would else report a failure for commands that had run.
-func (c *conn) multi([][]byte) error {
-	c.inMulti = true
-	return errNoMulti
-}
-
-func (c *conn) refuseInMulti(name string) error {
-	c.inMulti = name != "exec" && name != "discard"
-	return errNoMulti
-}
-
-// info is INFO [section...].
-func (c *conn) info(args [][]byte) error {
-	wanted := func(sections ...string) bool {
-		return slices.ContainsFunc(sections, func(section string) bool { return indexOf(args, section) >= 0 })
-	}
-	all := len(args) == 0 || wanted("all", "default", "everything")
-	var text []byte
-	section := func(name, format string, values ...any) {
-		if all || wanted(name) {
-			text = fmt.Appendf(text, "# "+name+"\r\n"+format+"\r\n\r\n", values...)
-		}
-	}
-	section("Server", "redis_version:%s\r\nserver_name:filterstore\r\nredis_mode:standalone\r\nprocess_id:%d\r\nuptime_in_seconds:%d",
-		redisVersion, os.Getpid(), time.Since(c.started)/time.Second)
-	section("Clients", "connected_clients:%d\r\nmaxclients:%d", c.clients.Load(), c.options.MaxConnections)
-	section("Persistence", "loading:0")
-	section("Stats", "total_connections_received:%d", c.lastID.Load())
-	section("Replication", "role:master")
-	section("Modules", "module:name=bf,ver=%d", bloomVersion)
-	if all || wanted("Keyspace") {
-		names, err := c.store.Filters()
-		if err != nil {
-			return err
-		}
-		section("Keyspace", "db0:keys=%d,expires=0,avg_ttl=0", len(names))
-	}
-	c.out.bulks(string(text))
-	return nil
-}
+// unwatch has nothing to undo, but pools of connections send it all the same.
+func (c *conn) unwatch([][]byte) error { return c.ok(nil) }

@@ -1,72 +1,59 @@
 package resp
 
 import (
-	"io"
-	"net"
 	"syscall"
 	"unsafe"
 )
 
-// socket reads and writes without telling Go's scheduler, since neither can block.
-// Told of each call, the scheduler wakes its monitor thread for nearly every
-// request, which costs more than parsing it. read and offer belong to one goroutine.
+// socket adds a read and a write that do not tell Go's scheduler, since neither can
+// block. Told of each call, the scheduler wakes its monitor thread for nearly every
+// request, which costs more than parsing it. Both belong to one goroutine.
 type socket struct {
-	*net.TCPConn
+	stream
 	raw syscall.RawConn
-	// streaming says that the last read did not have to wait. The next is an ordinary
-	// one, to wake the monitor: only that takes the core from a client that never pauses.
-	streaming bool
 
-	// The call that is under way. Its functions are made once, so that it allocates nothing.
-	buffer   []byte
-	n        int
-	errno    syscall.Errno
-	tryRead  func(fd uintptr) (done bool)
-	tryWrite func(fd uintptr)
+	// The write that is under way. Its function is made once, so that it allocates nothing.
+	unwritten []byte
+	tryWrite  func(fd uintptr)
 }
 
-func newSocket(tcp *net.TCPConn) *socket {
-	s := &socket{TCPConn: tcp}
-	s.raw, _ = tcp.SyscallConn() // it fails only for a nil connection
-	s.tryWrite = func(fd uintptr) { s.call(syscall.SYS_WRITE, fd) }
-	s.tryRead = func(fd uintptr) bool {
-		if s.call(syscall.SYS_READ, fd); s.errno == syscall.EAGAIN {
-			s.streaming = false
+func newSocket(conn stream) *socket {
+	s := &socket{stream: conn}
+	s.raw, _ = conn.SyscallConn() // it fails only for a nil connection
+	s.tryWrite = func(fd uintptr) {
+		if n, errno := transfer(syscall.SYS_WRITE, fd, s.unwritten); errno == 0 {
+			s.unwritten = s.unwritten[n:]
 		}
-		return s.errno != syscall.EAGAIN
 	}
 	return s
 }
 
-func (s *socket) call(trap, fd uintptr) {
-	n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(s.buffer))), uintptr(len(s.buffer)))
-	s.n, s.errno = int(n), errno
+func transfer(trap, fd uintptr, buffer []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)))
+	return int(n), errno
 }
 
-// read is Read.
-func (s *socket) read(p []byte) (int, error) {
-	if s.streaming = !s.streaming; !s.streaming {
-		return s.Read(p)
-	}
-	s.buffer = p
-	err := s.raw.Read(s.tryRead)
-	switch s.buffer = nil; {
-	case err != nil:
-		return 0, err
-	case s.errno != 0:
-		return 0, s.errno
-	case s.n == 0:
-		return 0, io.EOF
-	}
-	return s.n, nil
+// readEach reads into buffer() whenever input arrives, and tells got how much,
+// until got returns false, the buffer is filled or the read deadline passes.
+//
+// A read that does not fill the buffer has emptied the socket, so readEach waits
+// without asking again, which saves one system call in three. It may thereby miss
+// the end of the input. That and every error are left for Read to find.
+func (s *socket) readEach(buffer func() []byte, got func(n int) bool) {
+	_ = s.raw.Read(func(fd uintptr) (done bool) {
+		room := buffer()
+		n, errno := transfer(syscall.SYS_READ, fd, room)
+		if errno != 0 || n == 0 {
+			return errno != syscall.EAGAIN
+		}
+		return !got(n) || n == len(room)
+	})
 }
 
 // offer writes what the socket takes at once, and returns the rest. An error is left for Write to find.
 func (s *socket) offer(text []byte) []byte {
-	s.buffer = text
-	err := s.raw.Control(s.tryWrite)
-	if s.buffer = nil; err != nil || s.errno != 0 {
-		return text
-	}
-	return text[s.n:]
+	s.unwritten = text
+	_ = s.raw.Control(s.tryWrite)
+	text, s.unwritten = s.unwritten, nil
+	return text
 }

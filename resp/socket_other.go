@@ -2,13 +2,12 @@
 
 package resp
 
-import "net"
-
 // socket is the plain twin of the one in socket_linux.go.
-type socket struct{ *net.TCPConn }
+type socket struct{ stream }
 
-func newSocket(tcp *net.TCPConn) *socket { return &socket{tcp} }
+func newSocket(s stream) *socket { return &socket{s} }
 
-func (s *socket) read(p []byte) (int, error) { return s.Read(p) }
+// readEach reads nothing, which leaves all input to Read.
+func (s *socket) readEach(func() []byte, func(int) bool) {}
 
 func (s *socket) offer(text []byte) []byte { return text }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/redistest"
 )
 
 func TestDamageIsNeverAbsent(t *testing.T) {
@@ -62,7 +63,7 @@ func TestReadOnlyFollowsTheWriter(t *testing.T) {
 		reader.expect("BF.EXISTS f "+item, ":0")
 		writer.expect("BF.ADD f "+item, ":1")
 		reader.expect("BF.EXISTS f "+item, ":1")
-		for _, command := range []string{"BF.ADD f z", "BF.MADD f z", "CF.ADD g z", "BF.RESERVE g 0.1 5", "DEL f"} {
+		for _, command := range []string{"BF.ADD f z", "BF.MADD f z", "CF.ADD g z", "BF.RESERVE g 0.1 5", "DEL f", "EXPIRE f 5", "PERSIST f", "RENAME f g"} {
 			reader.expect(command, "-READONLY …")
 		}
 		writer.expect("DEL f", ":1")
@@ -102,5 +103,29 @@ func TestStopFinishesWhatHasBegunAndSyncs(t *testing.T) {
 	ok(t, f.stop())
 	if after, err := filter.Stats(); err != nil || after.Count != 1 || !after.LastSync.After(before.LastSync) {
 		t.Errorf("before: %+v; after: %+v, %v", before, after, err)
+	}
+}
+
+func TestExpiryOutlivesARestart(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	f := startOn(t, openStore(t, dir, nil), Options{})
+	c := f.dial()
+	for name, expire := range map[string]string{"late": "EXPIREAT late 4000000000", "soon": "PEXPIRE soon 200"} {
+		c.expect("BF.ADD "+name+" a", ":1")
+		c.expect(expire, ":1")
+	}
+	c.Close()
+	ok(t, f.stop())
+	ok(t, f.store.Close())
+
+	c = startOn(t, openStore(t, dir, nil), Options{}).dial()
+	c.expect("EXPIRETIME late", ":4000000000")
+	redistest.Await(t, "the expiry", func() bool { return c.do("BF.EXISTS soon a") == ":0" })
+	c.expect("KEYS *", "*1 $4 late")
+	c.expect("BF.ADD soon a", ":1")
+	c.expect("TTL soon", ":-1")
+	if info := c.do("INFO keyspace"); !strings.Contains(info, "db0:keys=2,expires=1,") {
+		t.Errorf("INFO gave %q", info)
 	}
 }

@@ -54,6 +54,12 @@ func connect(ctx context.Context, location string) (redis.UniversalClient, error
 		}
 		return nil, fmt.Errorf("cannot use Redis at %s: %w", opts.Addr, err)
 	}
+	// A server that refuses INFO is not this program.
+	if strings.Contains(node.Info(ctx, "server").Val(), "\nserver_name:filterstore\r") {
+		node.Close()
+		return nil, fmt.Errorf("the server at %s is 'filterstore serve', and a URL is for filters kept in Redis itself\n"+
+			"Give the directory of the server's store in place of the URL, or use a Redis client such as redis-cli", opts.Addr)
+	}
 	inCluster, err := isClusterNode(ctx, node)
 	node.Close()
 	if err != nil {
