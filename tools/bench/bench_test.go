@@ -34,7 +34,7 @@ func mustRun(t *testing.T, args ...string) string {
 func TestTinyTable(t *testing.T) {
 	dir := t.TempDir()
 	tsv := filepath.Join(dir, "table.tsv")
-	flags := []string{"-sizes", "1K,200K", "-huge", "200K", "-lines", "1K", "-time", "0", "-dir", dir}
+	flags := []string{"-sizes", "1K,200K", "-huge", "200K", "-lines", "1K", "-filters", "200", "-time", "0", "-dir", dir}
 	names := mustRun(t, append(flags, "-list", "-run", "/")...)
 	printed := mustRun(t, append(flags, "-tsv", tsv, "-run", "/")...)
 

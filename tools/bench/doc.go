@@ -3,7 +3,7 @@
 //	go run -C tools/bench . -tsv /tmp/table.tsv           # the default table
 //	go run -C tools/bench . -list                         # the names of its rows
 //	go run -C tools/bench . -sizes 1M -run 'bloom/1M/has' # some of them
-//	go run -C tools/bench . -sizes 5G -run /5G/ -dir DIR  # keeps its stores in DIR
+//	go run -C tools/bench . -sizes 5G -run ^bloom -dir DIR # keeps its stores in DIR
 //	go run -C tools/bench . chart /tmp/table.tsv          # the headline rows, as SVG
 //
 // A row has our figure, then each peer's from the same run with the ratio of
@@ -13,8 +13,8 @@
 // # Method
 //
 // The base case is a Bloom filter at 1% that is full of 11-byte keys. Other rows
-// change one thing. Rows of other keys stop at 1M keys, and Exact and Counting
-// at 50M. The process uses two cores, unless a row's name says one.
+// change one thing. Rows of other keys stop at 1M keys, Exact at 50M, and
+// Counting and Static at 100M. The process uses two cores, unless a row's name says one.
 //
 // All sides get the same keys, made beforehand, and hash them inside the timing.
 // Half the lookups hit, in random order. A round has a million of them, or four
@@ -37,6 +37,11 @@
 // size. For its lookups, the keys that will be asked for are added, and random
 // bits bring the filter to the density that the others would have given it.
 //
+// Boost.Bloom runs in a C++ program, boost/bloom.cpp, that g++ compiles for this
+// processor. It needs the headers of Boost 1.90 or later, such as conda-forge's
+// libboost-headers, where g++ finds them or in $BOOST_ROOT/include. Without
+// them its rows are skipped.
+//
 // sqlite3 imports into a table with no index and no journal. The commands' input
 // is in the page cache and their output is dropped; ours is checked in a run of
 // its own. Dedup is held against a plain create and check together, as it does
@@ -57,8 +62,30 @@
 // a limit such as systemd-run --scope -p MemoryMax=1200M, of which the probes
 // take 200 MB.
 //
-// The stream adds a 25th of the capacity to a filter of the full size that is a
+// The row "stream-addbatch" adds a 25th of the capacity to a filter of the full size that is a
 // 100th full, while another goroutine makes 100 lookups after each millisecond
 // of sleep. Its peer sets bits through a shared mapping for three seconds, and
 // then flushes them.
+//
+// # Whole streams
+//
+// The rows "stream" fill an empty filter of any size by batches of adds from one
+// goroutine, with the default budget. The rows of one way to add share one
+// stream. A child process makes the keys inside the timing, and ends without a
+// Sync or Close, which leaves the store as a kill does. A second child opens the
+// store and looks one key up, and a third merges it. Time, bytes written and peak
+// disk cover all three.
+//
+// Beside the stream of AddBatch, another goroutine looks up 1,000 keys after
+// each 10 ms of sleep. The figure is the median in the stream's second half, and
+// the filter at rest is asked at the same pace.
+//
+// Pebble gets the same keys with empty values, the same memory, a log that is not
+// synced, and Bloom filters in its tables. It stops at 50M keys, or at 5M if it
+// looks each one up first, and its figures grow worse with more.
+//
+// # Many filters
+//
+// The rows "many" take their size from -filters. In "follow" and "restart" one
+// process has the store open twice, as the writer and as a reader.
 package main

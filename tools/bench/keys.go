@@ -138,11 +138,16 @@ type probes struct {
 }
 
 func (w *workload) newProbes(size int) *probes {
+	return w.drawProbes(size, uint64(w.n), rand.New(rand.NewPCG(1, 2)))
+}
+
+// drawProbes returns probes whose hits are among the first keys of the set, so many of which were added.
+func (w *workload) drawProbes(size int, added uint64, random *rand.Rand) *probes {
 	p := &probes{numbers: make([]uint64, size), present: make([]bool, size), answers: make([]bool, size), exact: w.exact}
-	random, n := rand.New(rand.NewPCG(1, 2)), uint64(w.n)
+	n := uint64(w.n)
 	for i := range size {
 		if p.present[i] = random.IntN(2) == 0; p.present[i] {
-			p.numbers[i] = w.shuffle.At(random.Uint64N(n))
+			p.numbers[i] = w.shuffle.At(random.Uint64N(added))
 		} else {
 			p.numbers[i] = w.shuffle.At(n + random.Uint64N(w.shuffle.Len()-n))
 		}

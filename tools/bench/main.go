@@ -26,10 +26,12 @@ type bench struct {
 	sizes   []count
 	huge    count
 	lines   count
+	filters count
 	peers   bool
 	tight   bool // the process runs under a memory limit
 
-	programs map[string]string // the path of each program that was built
+	programs map[string]string  // the path of each program that was built
+	pebbles  map[job]streamCost // what each stream into Pebble cost
 }
 
 func main() {
@@ -41,14 +43,17 @@ func main() {
 
 func run(args []string, out io.Writer) (err error) {
 	defer catch(&err)
-	if job := os.Getenv(loadJobVariable); job != "" {
-		runLoadJob(job)
+	if encoded := os.Getenv(jobVariable); encoded != "" {
+		runJob(encoded, out)
 		return nil
 	}
 	if len(args) > 0 && args[0] == "chart" {
 		return chart(args[1:], out)
 	}
-	b := &bench{table: &table{out: out}, sizes: []count{10e3, 1e6, 200e6}, huge: 1e9, lines: 50e6, programs: map[string]string{}}
+	b := &bench{
+		table: &table{out: out}, sizes: []count{10e3, 1e6, 200e6}, huge: 1e9, lines: 50e6, filters: 250e3,
+		programs: map[string]string{}, pebbles: map[job]streamCost{},
+	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.Func("run", "measure only the rows whose names match this `regexp`", func(s string) (err error) {
 		b.pattern, err = regexp.Compile(s)
@@ -57,6 +62,7 @@ func run(args []string, out io.Writer) (err error) {
 	flags.Func("sizes", "`numbers` of keys, such as 1M,5G (default 10K,1M,200M)", b.setSizes)
 	flags.Var(&b.huge, "huge", "from this `size` on, measure the out-of-memory rows in place of the others")
 	flags.Var(&b.lines, "lines", "`number` of lines in the command rows")
+	flags.Var(&b.filters, "filters", "`number` of filters in the rows \"many\"; a 50th of them are followed, and a 125th restarted")
 	flags.StringVar(&b.dir, "dir", "", "work in this `directory`, and keep huge stores there for the next run (default: a temporary one)")
 	flags.BoolVar(&b.peers, "peers", true, "measure the peer libraries too")
 	flags.BoolVar(&b.tight, "tight", false, "say that the process is limited to a sixth of the huge filter's size, for the row of that name")
@@ -123,6 +129,8 @@ func (b *bench) allRows() {
 	}
 	for _, n := range b.sizesUpTo(50e6) {
 		b.exactRows(n)
+	}
+	for _, n := range b.sizesUpTo(100e6) {
 		b.countingRows(n)
 	}
 	for _, n := range b.sizes {
@@ -130,6 +138,17 @@ func (b *bench) allRows() {
 			b.hugeRows(n)
 		}
 	}
+	for _, n := range b.sizes {
+		b.wholeStreamRows(n)
+		b.commandAddRows(n)
+	}
+	for _, n := range b.sizesUpTo(b.huge) {
+		b.dedupRow(n)
+		b.maddRow(n)
+	}
+	b.manyRows(b.filters)
+	b.followerRow(b.filters / 50)
+	b.restartRow(max(b.filters/125, 1))
 	b.commandRows()
 	b.passThrough("server", "resp")
 	b.passThrough("redis", "redisfilter")

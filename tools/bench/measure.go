@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // patience is how long a short measurement is repeated for.
@@ -51,6 +54,22 @@ func inHalves[N int | count](n N, work func(from, to N)) {
 		work(n/2, n)
 	})
 	work(0, n/2)
+}
+
+// inBackground runs work in a goroutine. Stop ends its context, waits for it, and
+// passes its failure on. It may be called again.
+func inBackground(work func(ctx context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		defer catch(&err)
+		work(ctx)
+		return nil
+	})
+	return func() {
+		cancel()
+		check(group.Wait())
+	}
 }
 
 // failure is the panic with which check abandons a row. No measurement can go

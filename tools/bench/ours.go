@@ -44,7 +44,11 @@ func createSubject(dir string, cfg filterstore.Config, opts filterstore.Options)
 
 // openSubject opens the store in dir for reading.
 func openSubject(dir string) *subject {
-	store := must(filterstore.Open(dir, &filterstore.Options{ReadOnly: true}))
+	return openSubjectWith(dir, filterstore.Options{ReadOnly: true})
+}
+
+func openSubjectWith(dir string, opts filterstore.Options) *subject {
+	store := must(filterstore.Open(dir, &opts))
 	return &subject{Filter: must(store.Filter(filterName)), store: store, dir: dir}
 }
 

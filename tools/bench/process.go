@@ -51,8 +51,8 @@ func (b *bench) command(args ...string) *exec.Cmd {
 
 // usage is what a process cost. Its sizes are in bytes, and 0 where the system does not tell.
 type usage struct {
-	wall                    time.Duration
-	peakRSS, peakDisk, read int64
+	wall                             time.Duration
+	peakRSS, peakDisk, read, written int64
 }
 
 // execute runs cmd, which must succeed.
@@ -77,7 +77,7 @@ func executeOn(cmd *exec.Cmd, dir string) (u usage) {
 			if err != nil {
 				check(fmt.Errorf("%v: %w: %s", cmd, err, strings.TrimSpace(stderr.String())))
 			}
-			u.read = bytesRead(cmd.ProcessState)
+			u.read, u.written = diskTraffic(cmd.ProcessState)
 			return u
 		}
 	}

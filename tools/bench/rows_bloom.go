@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,14 @@ const baseRate = 0.01
 // target returns a row's target, of which there are some at 1M and at 200M keys.
 func (w *workload) target(at1M, at200M float64) float64 {
 	return map[count]float64{1e6: at1M, 200e6: at200M}[w.n]
+}
+
+// targetAt returns a target that holds at the given sizes, and 0 at any other.
+func (w *workload) targetAt(target float64, sizes ...count) float64 {
+	if slices.Contains(sizes, w.n) {
+		return target
+	}
+	return 0
 }
 
 func bloomConfig(n count, rate float64) filterstore.Config {
@@ -35,6 +44,7 @@ func (b *bench) bloomRows(n count) {
 	x.sizeRow(peers)
 	x.lookupRows(peers)
 	x.writeRows(peers)
+	x.boostRows()
 	x.kernelRows()
 	x.coldRows()
 	x.close()
@@ -71,7 +81,7 @@ func (x *fixture) sizeRow(peers *bloomPeers) {
 func (x *fixture) lookupRows(peers *bloomPeers) {
 	has := sync.OnceValue(x.timeHas)
 	x.row("has", func() result {
-		return has().beside(peers.classicTest().atLeast(x.target(2.4, 2.4)), peers.parquetCheck().atLeast(x.target(0, 1)))
+		return has().beside(peers.classicTest().atLeast(x.target(2.4, 2.4)), peers.parquetCheck().atLeast(x.target(1, 0.85)))
 	})
 	x.row("has-2goroutines", func() result {
 		s, p := x.built(), x.probes()
@@ -90,7 +100,8 @@ func (x *fixture) lookupRows(peers *bloomPeers) {
 			s.has(p, 0, len(p.keys))
 		})
 		r.note += fmt.Sprintf(", %v still pending", count(must(s.Stats()).PendingKeys))
-		return r.beside(peers.classicTest().atLeast(x.target(1.5, 1.5)), peers.parquetCheck())
+		atRest := peer{name: "at rest", value: has().value, target: x.target(0.95, 0)}
+		return r.beside(atRest, peers.classicTest().atLeast(x.target(1.5, 1.5)), peers.parquetCheck())
 	})
 	for _, batch := range []struct {
 		name             string
@@ -117,7 +128,9 @@ func (x *fixture) writeRows(peers *bloomPeers) {
 	x.row("add", func() result {
 		return x.timeKeys((*subject).add).beside(peers.classicAdd().atLeast(x.target(2, 2)))
 	})
-	x.row("addifnew", func() result { return x.timeKeys((*subject).addIfNew).beside(peers.classicTestOrAdd()) })
+	x.row("addifnew", func() result {
+		return x.timeKeys((*subject).addIfNew).beside(peers.classicTestOrAdd().atLeast(x.targetAt(2, 1e6, 50e6)))
+	})
 	x.row("addbatch", func() result {
 		return x.timeKeys((*subject).addBatch).beside(peers.classicAdd().atLeast(x.target(2.5, 5)), peers.parquetInsertBulk())
 	})
@@ -130,7 +143,13 @@ func (x *fixture) writeRows(peers *bloomPeers) {
 // variantRows measures the main calls of a filter that differs from the base case, and closes it.
 func (x *fixture) variantRows(peers *bloomPeers, fillName string, fill func(*subject, keyList)) {
 	defer x.close()
-	x.row("has", func() result { return x.timeHas().beside(peers.classicTest(), peers.parquetCheck()) })
+	x.row("has", func() result {
+		classic := peers.classicTest()
+		if x.cfg.TTL > 0 {
+			classic = classic.atLeast(x.target(2, 0))
+		}
+		return x.timeHas().beside(classic, peers.parquetCheck())
+	})
 	x.row("hasbatch-1000-1core", func() result {
 		return x.timeHasBatch(batchSize, 1).beside(peers.classicTest(), peers.parquetCheck())
 	})

@@ -49,6 +49,11 @@ func eachFile(dir string, use func(*os.File)) {
 	}))
 }
 
+func sizeOfFiles(dir string) (size int64) {
+	eachFile(dir, func(file *os.File) { size += must(file.Stat()).Size() })
+	return size
+}
+
 // plainMapping times reading random bytes of the files under dir through
 // mappings without advice, from a cold cache.
 func (b *bench) plainMapping(dir string, reads int, target float64) peer {

@@ -88,9 +88,14 @@ func (c *commands) checkIn(store, file string, flags ...string) *exec.Cmd {
 }
 
 func (c *commands) requireAll(store, file string, flags ...string) {
-	printed, _ := output(c.checkIn(store, file, append(flags, "--count")...))
-	if found := must(strconv.ParseUint(strings.TrimSpace(printed), 10, 64)); found != uint64(c.n) {
-		check(fmt.Errorf("%d of %d lines are found", found, c.n))
+	requireFound(c.checkIn(store, file, append(flags, "--count")...), c.n)
+}
+
+// requireFound runs a check with --count, which must find so many lines.
+func requireFound(cmd *exec.Cmd, lines count) {
+	printed, _ := output(cmd)
+	if found := must(strconv.ParseUint(strings.TrimSpace(printed), 10, 64)); found != uint64(lines) {
+		check(fmt.Errorf("%d of %d lines are found", found, lines))
 	}
 }
 

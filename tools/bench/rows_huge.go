@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -19,7 +17,7 @@ import (
 const loadBudget = 512 << 20
 
 // hugeTarget returns a target, which holds at 5G keys.
-func (w *workload) hugeTarget(target float64) float64 { return map[count]float64{5e9: target}[w.n] }
+func (w *workload) hugeTarget(target float64) float64 { return w.targetAt(target, 5e9) }
 
 // hugeStore is a store too large for a peer in memory. It is kept for the next run.
 type hugeStore struct {
@@ -38,7 +36,7 @@ func (b *bench) newHugeStore(n count, cfg filterstore.Config) *hugeStore {
 		h.last = openSubject(h.path())
 		return h.last
 	})
-	h.cold = sync.OnceValues(h.coldCheck)
+	h.cold = sync.OnceValues(func() (float64, usage) { return h.coldCheck(h.path()) })
 	return h
 }
 
@@ -88,12 +86,10 @@ func (h *hugeStore) path() string {
 	if free := freeDisk(h.scratch); free > 0 && free < bytesPerKey*int64(h.n) {
 		skip(fmt.Sprintf("the load needs %v bytes of free disk", bytesPerKey*h.n))
 	}
-	job := loadJob{Dir: filepath.Join(h.scratch, "loading"), N: h.n, Config: h.cfg}
-	defer os.RemoveAll(job.Dir)
-	cmd := exec.Command(must(os.Executable()))
-	cmd.Env = append(os.Environ(), loadJobVariable+"="+string(must(json.Marshal(job))))
-	u := executeOn(cmd, h.scratch)
-	check(os.Rename(job.Dir, h.dir))
+	loading := filepath.Join(h.scratch, "loading")
+	defer os.RemoveAll(loading)
+	_, u := h.runChild(job{Task: taskLoad, Dir: loading, N: h.n, Config: h.cfg, Memory: loadBudget})
+	check(os.Rename(loading, h.dir))
 	h.loaded = &u
 	return h.dir
 }
@@ -123,8 +119,8 @@ func (h *hugeStore) loadRows(speed, scratch float64) {
 		return reported(peak, result{value: mebibytes(peak), unit: "MiB", limit: mebibytes(loadBudget) + 64})
 	})
 	h.row("loader-scratch-disk", func() result {
-		peak, size := load().peakDisk, int64(0)
-		eachFile(h.dir, func(file *os.File) { size += must(file.Stat()).Size() })
+		peak := load().peakDisk
+		size := sizeOfFiles(h.dir)
 		return reported(peak, result{
 			value: mebibytes(max(peak-size, 0)), unit: "MiB", limit: h.hugeTarget(scratch * mebibytes(size)),
 			note: fmt.Sprintf("the peak of %.0f, less the filter's %.0f", mebibytes(peak), mebibytes(size)),
@@ -133,12 +129,12 @@ func (h *hugeStore) loadRows(speed, scratch float64) {
 }
 
 // coldCheck times the whole command from a cold cache, and checks its answers.
-func (h *hugeStore) coldCheck() (ns float64, u usage) {
-	dir, p := h.path(), h.newProbes(coldKeys)
-	file := h.writeLines("probes.txt", "", slices.Values(p.keys))
+func (x *fixture) coldCheck(dir string) (ns float64, u usage) {
+	p := x.newProbes(coldKeys)
+	file := x.writeLines("probes.txt", "", slices.Values(p.keys))
 	var printed string
 	ns = median(coldKeys, func() time.Duration {
-		cmd := h.command("check", dir, filterName, file)
+		cmd := x.command("check", dir, filterName, file)
 		eachFile(dir, evict)
 		printed, u = output(cmd)
 		return u.wall
@@ -223,30 +219,23 @@ func (h *hugeStore) warmRows(sizeLimit float64) {
 		return r
 	})
 	h.row("has", h.timeHas)
-	h.row("hasbatch-1000-1core", func() result { return h.timeHasBatch(batchSize, 1) })
+	h.row("hasbatch-1000-1core", func() result {
+		r := h.timeHasBatch(batchSize, 1)
+		r.limit = h.hugeTarget(20)
+		return r
+	})
 	h.row("hasbatch-1M-2cores", func() result { return h.timeHasBatch(1e6, 2) })
 	if h.last != nil {
 		check(h.last.store.Close())
 	}
 }
 
-// loadJob is a load for a child process, which finds it in an environment variable.
-type loadJob struct {
-	Dir    string
-	N      count
-	Config filterstore.Config
-}
-
-const loadJobVariable = "FILTERSTORE_BENCH_LOAD"
-
-func runLoadJob(encoded string) {
-	var job loadJob
-	check(json.Unmarshal([]byte(encoded), &job))
-	defer useCores(2)()
-	w := newWorkload(job.N, denseSpan(job.N), digits)
-	w.exact = job.Config.Kind == filterstore.Exact
-	s := createSubject(job.Dir, job.Config, filterstore.Options{Memory: loadBudget})
-	s.loadHalves(job.N, func(loader *filterstore.Loader, from, to count) {
+// runLoad is the child's side of a load.
+func runLoad(j job) {
+	w := newWorkload(j.N, denseSpan(j.N), digits)
+	w.exact = j.Config.Kind == filterstore.Exact
+	s := createSubject(j.Dir, j.Config, filterstore.Options{Memory: j.Memory})
+	s.loadHalves(j.N, func(loader *filterstore.Loader, from, to count) {
 		w.generate(from, to, loader.AddUint64Batch, loader.AddBatch)
 	})
 	check(s.store.Close())

@@ -14,7 +14,7 @@ import (
 
 // sortedTarget returns ratio at the sizes where Exact and Counting have targets.
 func (w *workload) sortedTarget(ratio float64) float64 {
-	return map[count]float64{1e6: ratio, 50e6: ratio}[w.n]
+	return w.targetAt(ratio, 1e6, 50e6, 100e6)
 }
 
 // denseSpan is the range of which n numbers are five in seven.
@@ -120,7 +120,9 @@ func (b *bench) countingRows(n count) {
 	})
 	x.row("has", func() result { return x.timeHas().beside(peerLookup()) })
 	x.row("hasbatch-1000-1core", func() result {
-		return x.timeHasBatch(batchSize, 1).beside(peerLookup().atLeast(w.sortedTarget(1)))
+		r := x.timeHasBatch(batchSize, 1)
+		r.limit = w.targetAt(20, 100e6)
+		return r.beside(peerLookup().atLeast(w.sortedTarget(1)))
 	})
 	x.row("loader", func() result { return x.timeKeys((*subject).load).beside(peerLoad().atLeast(w.sortedTarget(6))) })
 }

@@ -12,25 +12,30 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/edsrzf/mmap-go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/examples/phones/mobile"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
-// streamRows measures adds to a huge filter. It has a filter of its own, of
-// the full size but nearly empty, so that the adds do not go to a small new
-// layer and every merge rewrites it all.
+// nearlyEmpty returns a Bloom filter of capacity n that is a 100th full. It is
+// quick to load, has its full size, and takes adds without growing a small new layer.
+func (b *bench) nearlyEmpty(prefix string, n count) *fixture {
+	return b.loaded(prefix, newWorkload(n/100, mobile.Span, digits), bloomConfig(n, baseRate))
+}
+
+// unheld returns n keys that are not in the set.
+func (w *workload) unheld(n count) keyList {
+	return w.form.keys(int(n), func(i int) uint64 { return w.shuffle.At(uint64(w.n) + uint64(i)) })
+}
+
+// streamRows measures a short stream of adds to a huge filter.
 func (b *bench) streamRows(huge *workload) {
-	held, streamed := newWorkload(huge.n/100, huge.shuffle.Len(), digits), huge.n/25
-	unheld := func(n count) keyList {
-		return digits.keys(int(n), func(i int) uint64 { return held.shuffle.At(uint64(held.n) + uint64(i)) })
-	}
-	x := b.loaded("bloom/"+huge.n.String(), held, bloomConfig(huge.n, baseRate))
+	x, streamed := b.nearlyEmpty("bloom/"+huge.n.String(), huge.n), huge.n/25
 	defer x.close()
 
 	x.row("add-1000-written", func() result {
-		s, keys := x.built(), unheld(1000)
+		s, keys := x.built(), x.unheld(1000)
 		before := bytesWritten()
 		for i := range keys.len() {
 			check(s.Add(keys.at(i)))
@@ -41,7 +46,7 @@ func (b *bench) streamRows(huge *workload) {
 	})
 
 	stream := sync.OnceValues(func() (time.Duration, waits) {
-		s, keys, p := x.built(), unheld(streamed), x.probes()
+		s, keys, p := x.built(), x.unheld(streamed), x.probes()
 		s.hasBatch(p, batchSize)
 		return s.addBesideLookups(keys, p)
 	})
@@ -52,7 +57,7 @@ func (b *bench) streamRows(huge *workload) {
 		r.note = fmt.Sprintf("%v keys, %d merges, %d stalls", streamed, stats.Merges, stats.Stalls)
 		return r.beside(b.once("writable mapping", func() result {
 			size := must(filterstore.Plan(x.cfg)).Bytes
-			return result{value: timeWritableMapping(filepath.Join(b.scratch, "mapped"), size, held.keys())}
+			return result{value: timeWritableMapping(filepath.Join(b.scratch, "mapped"), size, x.keys())}
 		})().atLeast(huge.hugeTarget(10)))
 	})
 	x.row("stream-has-p99.9", func() result {
@@ -73,11 +78,7 @@ type waits struct{ all, inMemory []time.Duration }
 
 // addBesideLookups times the adds of keys, and each lookup that another goroutine makes meanwhile.
 func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration, w waits) {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
-	var lookups errgroup.Group
-	lookups.Go(func() (err error) {
-		defer catch(&err)
+	stop := inBackground(func(ctx context.Context) {
 		for i := 0; len(w.inMemory) == 0 || ctx.Err() == nil; i = (i + 1) % len(p.keys) {
 			var found bool
 			faults := osfs.DiskFaults()
@@ -86,17 +87,16 @@ func (s *subject) addBesideLookups(keys keyList, p *probes) (spent time.Duration
 				w.inMemory = append(w.inMemory, wait)
 			}
 			if p.present[i] && !found {
-				return errors.New("an added key was not found during the stream")
+				check(errors.New("an added key was not found during the stream"))
 			}
 			if i%100 == 99 {
 				time.Sleep(time.Millisecond) // a steady load, not a whole core
 			}
 		}
-		return nil
 	})
+	defer stop()
 	spent = timed(func() { s.addBatch(keys) })
 	stop()
-	check(lookups.Wait())
 	return spent, w
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,8 +28,26 @@ func peakRSS(pid int) int64 { return procField(fmt.Sprintf("/proc/%d/status", pi
 
 func bytesWritten() int64 { return procField("/proc/self/io", "write_bytes") }
 
-func bytesRead(state *os.ProcessState) int64 {
-	return 512 * int64(state.SysUsage().(*syscall.Rusage).Inblock) //nolint:unconvert // 32 bits on some processors
+// diskTraffic returns the last values of read_bytes and write_bytes in a process's /proc/self/io.
+func diskTraffic(state *os.ProcessState) (read, written int64) {
+	used := state.SysUsage().(*syscall.Rusage)
+	return 512 * int64(used.Inblock), 512 * int64(used.Oublock) //nolint:unconvert // 32 bits on some processors
+}
+
+func processorTime() time.Duration {
+	var used syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &used))
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano())
+}
+
+// ownHoldings returns what this process holds of the system's.
+func ownHoldings() holdings {
+	return holdings{
+		Resident:    procField("/proc/self/status", "VmRSS") << 10,
+		Anonymous:   procField("/proc/self/status", "RssAnon") << 10,
+		Mappings:    int64(strings.Count(string(must(os.ReadFile("/proc/self/maps"))), "\n")),
+		Descriptors: int64(len(must(os.ReadDir("/proc/self/fd")))),
+	}
 }
 
 func freeDisk(dir string) int64 {
