@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -52,7 +51,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 		a.shareMemoryWithValueSet()
 	}
 	removes := changeFile || len(removals) > 0
-	flags.Patient = true
+	flags.Patient, flags.Digests = true, !isURL(location)
 	return a.withKeys(flags, changeBatch, [][]string{additions, removals}, func(in *keyInput) error {
 		return a.withFilter(location, name, flags.region, toChange, func(f filter) error {
 			cfg := f.Config()
@@ -76,10 +75,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 				}
 				return refuseRiskyRemoval(name, cfg, o)
 			}
-			err = a.withProgress("writing", func(ctx context.Context) error {
-				return l.CommitContext(filterstore.WithApproval(ctx, approve))
-			})
-			if err != nil {
+			if err := in.commit(l, approve); err != nil {
 				return err
 			}
 			did, notes := "added "+counted(outcome.Added, "key")+" to", ""

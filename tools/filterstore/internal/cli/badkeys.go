@@ -106,8 +106,10 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	}
 	byNumber := table != nil && strings.Trim(strings.Join(in.flags.Columns, ""), "+0123456789") == ""
 	advise(!utf8.Valid(bad.Key) && in.hash == nil, "Name the file's encoding, such as --encoding windows-1252, gbk or shift_jis.")
-	advise(table == nil && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
-	advise((table == nil || table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")
+	isList := table == nil && len(in.flags.Columns) == 0
+	advise(b.Source.JSON && bad.Key == nil, "See that --column names a field of every line.")
+	advise(isList && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
+	advise((isList || table != nil && table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")
 	advise(byNumber && bad.Line > 1 && bad.Line <= 5, "If this row holds column names under a title, use --column NAME.")
 	hasRanges := in.keyType == "ipv4" || in.keyType == "ip" && bytes.ContainsRune(bad.Key, '/') // as bytes, they would match nothing
 	advise(in.detected && bad.Key != nil && !hasRanges,
@@ -120,6 +122,8 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	case in.mayBePassword(bad.Key) && (bad.Line > 1 || !input.IsColumnName(bad.Key)):
 		what = "bad key: it is not a digest, and is not shown because it may be a password"
 		advise(!in.detected, "If the keys are passwords, add --hash "+hashesOf[in.keyType]+", whichever made the list.")
+	case bad.Key == nil && bad.Row == nil:
+		what = "bad row: " + bad.Reason
 	case bad.Key == nil:
 		what = fmt.Sprintf("bad row %.100q: %s", bad.Row, bad.Reason)
 	default:

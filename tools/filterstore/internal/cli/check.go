@@ -31,6 +31,7 @@ func (c *checkFlags) register(cmd *cobra.Command) {
 func (a *app) checkCommand() *cobra.Command {
 	var flags checkFlags
 	var subdomains bool
+	var maxAge maxAgeFlag
 	cmd := &cobra.Command{
 		Use:   "check STORE NAME [FILE...]",
 		Short: "Print the lines that are in a filter",
@@ -47,6 +48,9 @@ The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.withChecks(&flags, args[2:], func(in *keyInput) error {
 				return a.withFilter(args[0], args[1], flags.keys.region, toRead, func(f filter) error {
+					if err := maxAge.check(args[1], f); err != nil {
+						return err
+					}
 					return a.checkFilter(&flags, in, args[1], f, subdomains)
 				})
 			})
@@ -54,6 +58,7 @@ The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 	}
 	flags.register(cmd)
 	flags.keys.registerRegion(cmd)
+	maxAge.register(cmd)
 	cmd.Flags().BoolVar(&subdomains, "subdomains", false, "a name is also present if a domain above it is; for domain keys")
 	return cmd
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -55,6 +54,7 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 	if err := flags.config.check(len(files) > 0 || flags.replace); err != nil {
 		return err
 	}
+	flags.keys.Digests = !isURL(location)
 	return a.withKeys(&flags.keys, changeBatch, [][]string{files}, func(in *keyInput) error {
 		return a.withStore(location, toCreate, func(s store) error {
 			old, err := formerly(s, name, flags.replace)
@@ -177,7 +177,5 @@ func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput
 	}
 	// One range stands for many addresses, which only the load has counted.
 	approve := func(o filterstore.Outcome) error { return allow(max(count, o.Count)) }
-	return count, a.withProgress("writing", func(ctx context.Context) error {
-		return l.CommitContext(filterstore.WithApproval(ctx, approve))
-	})
+	return count, in.commit(l, approve)
 }

@@ -15,9 +15,10 @@ import (
 )
 
 type dedupFlags struct {
-	config configFlags
-	keys   keyFlags
-	output string
+	config  configFlags
+	keys    keyFlags
+	output  string
+	noRenew bool
 }
 
 func (a *app) dedupCommand() *cobra.Command {
@@ -43,6 +44,7 @@ The key is the whole line, or the cells of all --column flags together.`,
 			}
 			if !isStdout(flags.output) {
 				a.shareMemoryWithValueSet()
+				flags.keys.Digests = true
 			}
 			return a.withKeys(&flags.keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
 				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
@@ -54,6 +56,7 @@ The key is the whole line, or the cells of all --column flags together.`,
 	flags.keys.registerRegion(cmd)
 	flags.keys.OneKey = true
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "", "write to this `FILE`, and record its lines only once it is whole")
+	cmd.Flags().BoolVar(&flags.noRenew, "no-renew", false, "a line that is seen again does not renew its TTL, so it is printed once in each")
 	return cmd
 }
 
@@ -77,7 +80,7 @@ func (a *app) dedupInto(s localStore, name string, flags *dedupFlags, in *keyInp
 	if err != nil {
 		return err
 	}
-	run := &dedupRun{app: a, in: in}
+	run := &dedupRun{app: a, in: in, renews: cfg.TTL > 0 && !flags.noRenew}
 	run.filter, err = s.open(name, in.flags.region)
 	if err == nil {
 		err = run.run(flags.output)
@@ -93,6 +96,7 @@ type dedupRun struct {
 	app    *app
 	in     *keyInput
 	filter *filterstore.Filter
+	renews bool // a key's TTL runs from when it was last seen, and not from when it was printed
 
 	room          uint64 // how many new keys the filter can take
 	read, printed uint64
@@ -213,7 +217,7 @@ func (d *dedupRun) toFile(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := d.app.withProgress("writing", loader.CommitContext); err != nil {
+	if err := d.in.commit(loader, nil); err != nil {
 		return fmt.Errorf("%s is whole, but its lines were not recorded and will come again: %w", path, err)
 	}
 	return nil
@@ -236,7 +240,7 @@ func (d *dedupRun) admit(seen []bool, fresh uint64) (fits int, err error) {
 
 // toRecord drops, in place, the keys that need not be added again.
 func (d *dedupRun) toRecord(keys [][]byte, seen []bool) [][]byte {
-	if d.filter.Config().TTL > 0 { // a key's time runs from when it was last seen
+	if d.renews {
 		return keys
 	}
 	kept := keys[:0]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -28,6 +29,8 @@ type filterInfo struct {
 	Bytes          int64               `json:"bytes"`
 	PendingKeys    uint64              `json:"pending_keys"`
 	JournalBytes   int64               `json:"journal_bytes"`
+	Created        time.Time           `json:"created,omitzero"`
+	Updated        time.Time           `json:"updated,omitzero"`
 
 	ttl units.Duration
 }
@@ -68,7 +71,7 @@ func (a *app) infoAll(s store, asJSON bool) error {
 		return err
 	}
 	infos := []filterInfo{}
-	rows := [][]string{{"NAME", "KIND", "KEYS", "COUNT", "FILL", "RATE", "SIZE"}}
+	rows := [][]string{{"NAME", "KIND", "KEYS", "COUNT", "FILL", "RATE", "SIZE", "UPDATED"}}
 	var failures []error
 	for _, name := range names {
 		info, err := inspect(s, name)
@@ -78,7 +81,7 @@ func (a *app) infoAll(s store, asJSON bool) error {
 		}
 		infos = append(infos, info)
 		rows = append(rows, []string{name, string(info.Kind), string(info.Keys), info.count(), info.fill(),
-			units.Rate(info.FPRate).String(), size(info.Bytes)})
+			units.Rate(info.FPRate).String(), size(info.Bytes), moment(info.Updated)})
 	}
 	if asJSON {
 		err = writeJSON(a.stdout, infos)
@@ -95,7 +98,12 @@ func inspect(s store, name string) (filterInfo, error) {
 	}
 	cfg := f.Config()
 	stats, err := f.Stats()
+	if err != nil {
+		return filterInfo{}, err
+	}
+	history, err := historyOf(f)
 	return filterInfo{
+		Created: history.Created.UTC(), Updated: history.Updated.UTC(),
 		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity, StatedCapacity: cfg.Capacity,
 		FPRate: cfg.FPRate, CurrentFPRate: stats.FPRate, Fixed: cfg.Fixed, TTLSeconds: cfg.TTL.Seconds(),
 		Layers: stats.Layers, Bytes: stats.Bytes, PendingKeys: stats.PendingKeys, JournalBytes: stats.JournalBytes,
@@ -127,7 +135,7 @@ func (f filterInfo) details() [][]string {
 		rows = append(rows, []string{"ttl", f.ttl.String()})
 	}
 	return append(rows, []string{"size", size(f.Bytes)},
-		[]string{"journal", size(f.JournalBytes) + ", " + counted(f.PendingKeys, "key")})
+		[]string{"journal", size(f.JournalBytes) + ", " + counted(f.PendingKeys, "key")}, []string{"updated", moment(f.Updated)})
 }
 
 // count marks a Bloom filter's count as the estimate that it is.

@@ -26,7 +26,7 @@ type keyFlags struct {
 func (k *keyFlags) register(cmd *cobra.Command) {
 	flags := pflag.NewFlagSet("keys", pflag.ContinueOnError)
 	flags.StringArrayVarP(&k.Columns, "column", "c", nil,
-		"the input is a table, and a key is in the column with this `NAME|N`; may be repeated, and A+B joins two cells")
+		"a key is in the column or JSON field with this `NAME|N`; may be repeated, and A+B joins two cells")
 	flags.StringArrayVar(&k.where, "where", nil, "read only the rows in which `COLUMN=VALUE`; may be repeated")
 	flags.StringVarP(&k.delimiter, "delimiter", "d", "", "the `character` between columns, or \"tab\" (default: found from the first rows)")
 	flags.BoolVar(&k.Header, "header", false, "the first row holds column names, not a key")

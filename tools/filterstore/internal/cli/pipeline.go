@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
 )
 
@@ -148,4 +149,17 @@ func (in *keyInput) feed(reader *input.Reader, to func(keys [][]byte) error) (co
 			return nil
 		})
 	return count, err
+}
+
+// commit applies a load of all the input, and enters the input's files in the filter's history. approve may be nil.
+func (in *keyInput) commit(l load, approve func(filterstore.Outcome) error) error {
+	origin := filterstore.Origin{Rejected: in.rejected}
+	for _, reader := range in.readers {
+		for _, digest := range reader.Digests() {
+			origin.Files = append(origin.Files, filterstore.OriginFile(digest))
+		}
+	}
+	return in.app.withProgress("writing", func(ctx context.Context) error {
+		return l.CommitContext(filterstore.WithOrigin(filterstore.WithApproval(ctx, approve), origin))
+	})
 }

@@ -101,7 +101,7 @@ func writeTable(w io.Writer, rows [][]string) error {
 	return err
 }
 
-func writeJSON[T filterInfo | []filterInfo | []plannedKind](w io.Writer, value T) error {
+func writeJSON[T filterInfo | []filterInfo | historyInfo | []plannedKind](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

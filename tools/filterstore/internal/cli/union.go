@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,7 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 		return err
 	}
 	err = a.withProgress("joining", func(ctx context.Context) (err error) {
+		ctx = filterstore.WithOrigin(ctx, filterstore.Origin{Label: strings.Join(sourceNames, ", ")})
 		if missing {
 			dst, err = s.CreateUnion(ctx, name, sources...)
 			return err

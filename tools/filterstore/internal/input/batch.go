@@ -65,6 +65,7 @@ type Keyless struct {
 
 // A Record is one line or row of a batch.
 type Record struct {
+	Line       int64
 	Text       []byte // as it was written
 	First, End int    // its good keys are Keys[First:End]
 	Bad        bool   // it has an entry in Batch.Bad
@@ -118,10 +119,21 @@ func (b *Batch) Records() iter.Seq[Record] {
 			for ; key < len(b.Keys) && b.lines[key] == line; key++ {
 				record.Text = texts[key]
 			}
-			record.End = key
+			record.Line, record.End = line, key
 			if !yield(record) {
 				return
 			}
+		}
+	}
+}
+
+// CopyColumn fills dst with the keys of b that came from one of Options.Columns.
+func (b *Batch) CopyColumn(dst *Batch, column int) {
+	dst.reset(b.Source)
+	dst.First = b.First
+	for i, from := range b.Columns {
+		if from == column {
+			dst.Keys, dst.lines = append(dst.Keys, b.Keys[i]), append(dst.lines, b.lines[i])
 		}
 	}
 }

@@ -118,7 +118,7 @@ func isNamed(name string) func(cell []byte) bool {
 
 // onlyCell returns the key's cell if nothing else in a row matters, and otherwise -1.
 func (p *picker) onlyCell() int {
-	if len(p.keys) == 1 && len(p.keys[0]) == 1 && len(p.where)+len(p.removeIf) == 0 {
+	if len(p.keys) == 1 && len(p.keys[0]) == 1 && len(p.where)+len(p.removeIf) == 0 && !p.opts.Optional {
 		return p.keys[0][0]
 	}
 	return -1
@@ -137,7 +137,7 @@ func (p *picker) pick(b *Batch, line int64, row []byte, cells [][]byte) {
 			return
 		}
 	}
-	before, several := len(b.Keys), len(p.keys) > 1 && !p.opts.OneKey
+	before, several := len(b.Keys), len(p.keys) > 1 && !p.opts.OneKey || p.opts.Optional
 	switch {
 	case several:
 		b.shared = true

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"crypto/sha256"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ type openInput struct {
 	name    string
 	file    *countedFile // nil unless it is a regular file, which can be read at any offset
 	isPipe  bool         // a read may wait for a writer
+	hashed  bool         // all of it must be read, for its digest
 	release func()
 }
 
@@ -81,8 +83,14 @@ func (r *Reader) list(name string) error {
 // isClutter knows the files that systems and tools leave among the user's own.
 // The two indexes come from the downloader of Have I Been Pwned.
 func isClutter(name string) bool {
-	return strings.HasPrefix(name, ".") && name != "." && name != ".." || strings.HasPrefix(name, "~$") ||
+	return isJobMarker(name) || strings.HasPrefix(name, ".") && name != "." && name != ".." || strings.HasPrefix(name, "~$") ||
 		slices.Contains([]string{"__macosx", "thumbs.db", "desktop.ini", "sha1.index", "ntlm.index"}, strings.ToLower(name))
+}
+
+// isJobMarker knows the files that Spark and Dask put beside the parts of a table.
+func isJobMarker(name string) bool {
+	return name == "_SUCCESS" || name == "_metadata" || name == "_common_metadata" ||
+		strings.HasPrefix(name, "_started_") || strings.HasPrefix(name, "_committed_")
 }
 
 // Reads reports whether file is one of the inputs.
@@ -99,6 +107,9 @@ func (r *Reader) nextInput() (*openInput, error) {
 		last := len(r.archives) - 1
 		if len(r.archives[last].members) > 0 {
 			return r.archives[last].openNext()
+		}
+		if err := r.archives[last].awaitDigest(); err != nil {
+			return nil, err
 		}
 		r.archives[last].release()
 		r.archives = r.archives[:last]
@@ -126,6 +137,11 @@ func (r *Reader) nextInput() (*openInput, error) {
 	in.Reader, in.isPipe = counted, !info.Mode().IsRegular()
 	if !in.isPipe {
 		in.file = counted
+	}
+	if r.opts.Digests {
+		digest := &r.digests[r.opened-1]
+		digest.Name = in.name
+		in.Reader, in.hashed = &digestReader{stored: counted, state: sha256.New(), result: digest}, true
 	}
 	return in, nil
 }

@@ -21,9 +21,10 @@ import (
 const headBytes = 1 << 20
 
 var (
-	errJSON = errors.New("this is JSON; take the keys out with a tool such as jq and pipe them in, as in " +
-		"jq -r .FIELD for one object a line or jq -r '.FIELD[]' for an array; or take whole lines with --lines and no --column")
-	errMarkup = errors.New("this is a web page or XML, perhaps from a download that failed; " +
+	errJSON = errors.New("this is JSON, but not one object a line; pipe it through jq -c '.[]' for an array of objects, " +
+		"or jq -r '.FIELD[]' for an array of keys; or take whole lines with --lines and no --column")
+	errJSONLines = errors.New("this is JSON Lines; name the key's field with --column FIELD, or take whole lines with --lines")
+	errMarkup    = errors.New("this is a web page or XML, perhaps from a download that failed; " +
 		"export the keys as text or CSV, or take whole lines with --lines and no --column")
 	errColours   = errors.New("the text holds a terminal's colour codes; make it again without them, as with --color=never, or keep them with --lines")
 	errTar       = errors.New("this is a tar archive; unpack it, and name the folder")
@@ -34,12 +35,13 @@ var (
 		"those must be the file's name, as in 21BD1.txt, so name the files or their folder")
 	errQuotedSecret = errors.New("the lines are in quotes; add --column 1 to take what is inside them, or --lines to keep them")
 
-	markup    = regexp.MustCompile(`(?i)^(?:<\?xml\s|<!doctype\s+html|<html[\s>])`)
-	jsonStart = regexp.MustCompile(`^(?:\[?\s*\{\s*["'][^"']*["']\s*:|\[\s*"[^"]*"\s*,|[\[{]$)`)
-	hashCount = regexp.MustCompile(`^[[:xdigit:]]+:[0-9]+$`)
-	rangeLine = regexp.MustCompile(`^(?:[[:xdigit:]]{35}|[[:xdigit:]]{27}):[0-9]+$`) // SHA-1 or NTLM
-	rangeName = regexp.MustCompile(`^([[:xdigit:]]{5})(?:\.|$)`)
-	hostNames = regexp.MustCompile(`^[\pL\pN_.*-]*\pL[\pL\pN_.*-]*(?:\s+[\pL\pN_.*-]+)*$`)
+	markup     = regexp.MustCompile(`(?i)^(?:<\?xml\s|<!doctype\s+html|<html[\s>])`)
+	jsonStart  = regexp.MustCompile(`^(?:\[?\s*\{\s*["'][^"']*["']\s*:|\[\s*"[^"]*"\s*,|[\[{]$)`)
+	jsonObject = regexp.MustCompile(`^\{\s*(?:"(?:[^"\\]|\\.)*"\s*:.*)?\}$`)
+	hashCount  = regexp.MustCompile(`^[[:xdigit:]]+:[0-9]+$`)
+	rangeLine  = regexp.MustCompile(`^(?:[[:xdigit:]]{35}|[[:xdigit:]]{27}):[0-9]+$`) // SHA-1 or NTLM
+	rangeName  = regexp.MustCompile(`^([[:xdigit:]]{5})(?:\.|$)`)
+	hostNames  = regexp.MustCompile(`^[\pL\pN_.*-]*\pL[\pL\pN_.*-]*(?:\s+[\pL\pN_.*-]+)*$`)
 )
 
 // judge looks at the text that has come so far, and reports whether it may be split.
@@ -63,6 +65,11 @@ func (s *splitter) judge(text []byte, final bool) (ready bool, err error) {
 		return false, errTar
 	case s.opts.Lines:
 		s.list.comments = commentsOf(s.keyType)
+	case len(lines) > 0 && jsonObject.Match(lines[0]) && len(s.opts.Columns) == 0:
+		return false, errJSONLines
+	case len(lines) > 0 && jsonObject.Match(lines[0]):
+		s.source.JSON, s.layout, s.judged = true, nil, true
+		return true, s.fields.bind(s.opts)
 	case isJSON(text, lines), isLooseJSON(lines):
 		return false, errJSON
 	case len(lines) > 0 && markup.Match(lines[0]):

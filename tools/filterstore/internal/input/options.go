@@ -22,6 +22,8 @@ type Options struct {
 	// RemoveIf marks, in Batch.Removes, the keys of rows that meet any of its conditions.
 	RemoveIf []Condition
 
+	Sheet string // of a workbook; empty if only one has any cells
+
 	Delimiter byte // 0: found from the first rows
 	Header    bool // the first row holds names, not a key; naming a column implies it
 	NoQuotes  bool // a quote is a character like any other
@@ -34,6 +36,8 @@ type Options struct {
 
 	OneKey    bool // a record gives one key: all its key cells together, or for keys of text its whole line
 	EveryLine bool // records that are skipped are listed in Batch.Keyless
+	Digests   bool // each file is hashed as it is read, for Reader.Digests
+	Optional  bool // even the only key cell may be empty, and Batch.Columns is always filled
 	Patient   bool // nobody waits for answers, so the first lines of a pipe may wait for later ones
 
 	// A batch ends with the read that reaches either limit, or when a pipe pauses.

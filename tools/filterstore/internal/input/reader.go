@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/text/encoding"
@@ -24,6 +25,7 @@ type Source struct {
 	Mark     string            // its byte-order mark, if it has one
 	Encoding encoding.Encoding // nil unless it was decoded
 	Table    *Table            // nil for a list
+	JSON     bool              // it is JSON Lines, read by field
 	Secret   bool              // as in Options
 	Hosts    bool              // it is a hosts file; set only with Options.Patient
 }
@@ -53,6 +55,8 @@ type Reader struct {
 	stdin   *os.File
 	size    int64
 	done    atomic.Int64
+	digests []Digest // for each of the files
+	fields  jsonFields
 
 	opened   int        // how many of the files
 	archives []*archive // the zip archives that are being read, the innermost last
@@ -75,6 +79,9 @@ func NewReader(names []string, stdin *os.File, opts Options) (*Reader, error) {
 		if len(r.files) == before {
 			return nil, fmt.Errorf("there are no files in the folder %s", name)
 		}
+	}
+	if opts.Digests {
+		r.digests = make([]Digest, len(r.files))
 	}
 	return r, nil
 }
@@ -142,7 +149,15 @@ func (r *Reader) read(b *Batch) error {
 	if end {
 		r.closeFormat()
 	}
+	if end && err == nil && r.atEnd() {
+		err = r.fields.checkAllFound()
+	}
 	return err
+}
+
+// atEnd reports that every input has been opened.
+func (r *Reader) atEnd() bool {
+	return r.opened == len(r.files) && !slices.ContainsFunc(r.archives, func(a *archive) bool { return len(a.members) > 0 })
 }
 
 // openNext opens the next input. If that is a zip archive, it leaves r.format nil.
@@ -158,7 +173,7 @@ func (r *Reader) openNext() error {
 	case startsWith(s.content, zipMagic), startsWith(s.content, emptyZipMagic):
 		err = r.openArchive(s)
 	default:
-		r.format, err = newText(s, r.source, &r.opts, r.keyType)
+		r.format, err = newText(s, splitter{opts: &r.opts, keyType: r.keyType, source: r.source, fields: &r.fields, line: 1})
 	}
 	if err != nil {
 		s.release()

@@ -19,6 +19,8 @@ type stream struct {
 	*openInput
 	content *bufio.Reader
 	packed  bool
+
+	digested chan error // nil unless digestInBackground was called
 }
 
 // openStream returns a stream that is to be released even after an error.

@@ -63,7 +63,8 @@ type splitter struct {
 	opts    *Options
 	keyType string
 	source  *Source
-	line    int64 // the number of the line at which the next text begins
+	fields  *jsonFields // shared by all inputs
+	line    int64       // the number of the line at which the next text begins
 
 	layout    *layout // nil for a list
 	list      list
@@ -72,13 +73,14 @@ type splitter struct {
 	suspicion error  // what is wrong with the lines so far, unless later ones show otherwise
 }
 
-func newText(s *stream, source *Source, opts *Options, keyType string) (format, error) {
+func newText(s *stream, split splitter) (format, error) {
+	opts, source := split.opts, split.source
 	for _, format := range unreadable {
 		if startsWith(s.content, format.magic) {
 			return nil, fmt.Errorf("this is %s", format.advice)
 		}
 	}
-	t := &text{splitter: splitter{opts: opts, keyType: keyType, source: source, line: 1}, stream: s, decoded: s.content}
+	t := &text{splitter: split, stream: s, decoded: s.content}
 	if opts.isTable() {
 		t.layout = &layout{}
 	}
@@ -197,6 +199,9 @@ func (s *splitter) split(b *Batch, text []byte, final bool) (used int, err error
 		if ready, err := s.judge(text, final); !ready {
 			return 0, err
 		}
+	}
+	if s.source.JSON {
+		return s.splitJSON(b, text, final)
 	}
 	if s.layout != nil {
 		return s.splitRows(b, text, final)

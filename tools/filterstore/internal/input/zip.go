@@ -21,9 +21,8 @@ const (
 
 // An archive is an open zip archive. Its members are read like the files of a folder.
 type archive struct {
-	name    string
+	*stream
 	members []*zip.File // those not yet opened
-	release func()
 }
 
 // openArchive reads the directory of the zip archive in s. Unless it fails, the archive owns s.
@@ -44,7 +43,7 @@ func (r *Reader) openArchive(s *stream) (err error) {
 	}
 	directory.RegisterDecompressor(zip.Deflate, flate.NewReader)
 
-	a := &archive{name: s.name, release: s.release}
+	a := &archive{stream: s}
 	for _, member := range directory.File {
 		const encrypted = 1 // a bit of Flags
 		switch {
@@ -81,6 +80,10 @@ func (a *archive) openNext() (*openInput, error) {
 // seekable returns the stream's content for reading at any offset. Unless
 // that is a plain file, it is first copied to a temporary one.
 func (s *stream) seekable() (io.ReaderAt, int64, error) {
+	if s.file != nil && !s.packed && s.hashed {
+		s.digestInBackground() // which also counts as the progress
+		return s.file.file, s.file.size, nil
+	}
 	if s.file != nil && !s.packed {
 		return s.file, s.file.size, nil
 	}

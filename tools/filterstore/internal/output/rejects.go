@@ -38,9 +38,11 @@ func (r *Rejects) Write(b *input.Batch) error {
 	for i, bad := range b.Bad {
 		var row []byte
 		switch {
-		case i > 0 && bad.Line == b.Bad[i-1].Line && b.Source.Table != nil:
+		case i > 0 && bad.Line == b.Bad[i-1].Line && (b.Source.Table != nil || b.Source.JSON):
 			continue
 		case b.Source.Secret:
+		case b.Source.JSON:
+			row = appendCell(nil, string(bad.Row), ',')
 		case b.Source.Table == nil:
 			row = appendCell(nil, string(bad.Key), ',')
 		default:

@@ -1,0 +1,243 @@
+// Package jsonline finds some fields in a line that holds one JSON object.
+//
+// It makes one pass and allocates nothing, unless it has escapes to decode, which it leaves to encoding/json.
+// It checks the structure of the whole line, but the spelling only of the values that it returns.
+package jsonline
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/bits"
+)
+
+// maxDepth is how deep objects and arrays may lie within each other.
+const maxDepth = 1000
+
+// ErrSyntax says that a line is not one whole object.
+var ErrSyntax = errors.New("the line is not one whole JSON object")
+
+// A Kind is what a field holds.
+type Kind byte
+
+// The kinds of value.
+const (
+	Missing Kind = iota // the object has no such field
+	Null                // also NaN, which Python writes for a missing number
+	Text                // a string, true or false
+	Number
+)
+
+// A Value is the content of a field. Its Text has no quotes or escapes, and may be a part of the line.
+type Value struct {
+	Kind  Kind
+	Text  []byte
+	exact bool // the field's name has the path's letter case
+}
+
+// A Finder looks for the same fields in many lines. Its calls must not run beside each other.
+type Finder struct {
+	paths  []path
+	values []Value
+	line   []byte
+	fault  error // the first thing that is wrong with a wanted value
+}
+
+// A path is what is still to be matched of a wanted field's name.
+type path struct {
+	index int
+	rest  []byte
+	exact bool // so far in the same letter case
+}
+
+// NewFinder returns a Finder of the named fields. "a.b" is the field b of the object a, or a field with that
+// very name. Letter case counts only where an object has a name in several spellings.
+func NewFinder(names [][]byte) *Finder {
+	f := &Finder{values: make([]Value, len(names))}
+	for i, name := range names {
+		f.paths = append(f.paths, path{i, name, true})
+	}
+	return f
+}
+
+// Find returns a Value for each name, which is valid until the next call. The line must be trimmed.
+func (f *Finder) Find(line []byte) ([]Value, error) {
+	for i := range f.values {
+		f.values[i].Kind, f.values[i].Text = Missing, nil
+	}
+	f.line, f.fault = line, nil
+	if len(line) == 0 || line[0] != '{' || f.object(0, 0, f.paths) != len(line) {
+		return nil, ErrSyntax
+	}
+	return f.values, f.fault
+}
+
+// The methods that pass over a part of the line take the position of its first byte. They return
+// the position after its last byte, or broken, at which the line has no byte that anything accepts.
+const broken = 1 << 30
+
+// next returns the first byte from pos on that is no space, and its position.
+func (f *Finder) next(pos int) (byte, int) {
+	for ; pos < len(f.line); pos++ {
+		if c := f.line[pos]; c != ' ' && c != '\t' {
+			return c, pos
+		}
+	}
+	return 0, broken
+}
+
+func (f *Finder) object(pos, depth int, paths []path) int {
+	c, pos := f.next(pos + 1)
+	if c == '}' {
+		return pos + 1
+	}
+	for c == '"' {
+		end, escaped := skipString(f.line, pos)
+		colon, at := f.next(end)
+		if colon != ':' {
+			break
+		}
+		name := f.line[pos+1 : end-1]
+		if escaped && len(paths) > 0 {
+			name = f.unescape(f.line[pos:end])
+		}
+		c, pos = f.next(f.member(name, at+1, depth, paths))
+		if c == '}' {
+			return pos + 1
+		}
+		if c != ',' {
+			break
+		}
+		c, pos = f.next(pos + 1)
+	}
+	return broken
+}
+
+// member passes over the value of a field, and keeps it if one of the paths ends there.
+func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
+	c, pos := f.next(pos)
+	escaped := false
+	switch {
+	case c == '"':
+		end, escaped = skipString(f.line, pos)
+	case depth == maxDepth:
+		return broken
+	case c == '{':
+		var room [4]path
+		end = f.object(pos, depth+1, pathsBelow(room[:0], name, paths))
+	case c == '[':
+		end = f.array(pos, depth+1)
+	default:
+		end = skipWord(f.line, pos)
+	}
+	for i := range paths {
+		p := &paths[i]
+		if len(p.rest) != len(name) || end == broken {
+			continue
+		}
+		if same := bytes.Equal(p.rest, name); same || bytes.EqualFold(p.rest, name) {
+			f.keep(p.index, same && p.exact, f.line[pos:end], escaped)
+		}
+	}
+	return end
+}
+
+// pathsBelow appends what is left of the paths that lead into the object of a name.
+func pathsBelow(dst []path, name []byte, paths []path) []path {
+	for _, p := range paths {
+		if n := len(name); n < len(p.rest) && p.rest[n] == '.' && bytes.EqualFold(p.rest[:n], name) {
+			dst = append(dst, path{p.index, p.rest[n+1:], p.exact && bytes.Equal(p.rest[:n], name)})
+		}
+	}
+	return dst
+}
+
+func (f *Finder) array(pos, depth int) int {
+	if c, at := f.next(pos + 1); c == ']' {
+		return at + 1
+	}
+	for c := byte(','); c == ','; {
+		c, pos = f.next(f.member(nil, pos+1, depth, nil))
+		if c == ']' {
+			return pos + 1
+		}
+	}
+	return broken
+}
+
+// keep takes a value as it is written for the wanted field at index.
+func (f *Finder) keep(index int, exact bool, written []byte, escaped bool) {
+	v := &f.values[index]
+	if v.Kind != Missing && v.exact == exact {
+		f.fault = fmt.Errorf("the field %q is there twice", f.paths[index].rest)
+	}
+	if v.Kind != Missing && v.exact {
+		return
+	}
+	v.Kind, v.Text, v.exact = Text, written, exact
+	switch word := written; {
+	case escaped:
+		v.Text = f.unescape(written)
+	case word[0] == '"':
+		v.Text = written[1 : len(written)-1]
+	case word[0] == '{', word[0] == '[':
+		f.fault = fmt.Errorf("the field %q holds an object or an array, and not one key", f.paths[index].rest)
+	case string(word) == "null", string(word) == "NaN":
+		v.Kind, v.Text = Null, nil
+	case string(word) == "true", string(word) == "false":
+	case json.Valid(word):
+		v.Kind = Number
+	default:
+		f.fault = ErrSyntax
+	}
+}
+
+func (f *Finder) unescape(quoted []byte) []byte {
+	var text string
+	if json.Unmarshal(quoted, &text) != nil {
+		f.fault = ErrSyntax
+	}
+	return []byte(text)
+}
+
+// skipString also reports whether the string has an escape.
+func skipString(line []byte, pos int) (end int, escaped bool) {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for pos++; pos < len(line); {
+		if pos+8 <= len(line) {
+			// The lowest bit that is set marks the first quote or backslash among eight bytes.
+			word := binary.LittleEndian.Uint64(line[pos:])
+			quotes, backslashes := word^(ones*'"'), word^(ones*'\\')
+			found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & highs
+			if found == 0 {
+				pos += 8
+				continue
+			}
+			pos += bits.TrailingZeros64(found) / 8
+		}
+		switch line[pos] {
+		case '"':
+			return pos + 1, escaped
+		case '\\':
+			pos, escaped = pos+1, true
+		}
+		pos++
+	}
+	return broken, false
+}
+
+// skipWord passes over a number, true, false or null.
+func skipWord(line []byte, start int) int {
+	pos := start
+	for ; pos < len(line); pos++ {
+		if c := line[pos]; c-'0' > 9 && c|0x20-'a' > 'z'-'a' && c != '-' && c != '.' && c != '+' {
+			break
+		}
+	}
+	if pos == start {
+		return broken
+	}
+	return pos
+}
