@@ -46,10 +46,10 @@ type Options struct {
 	Timeout time.Duration
 	// Logger is told of damaged files and system errors; the default is slog.Default.
 	Logger *slog.Logger
-	// AfterLastCommand is called once when the server stops, after the last command
-	// has run and the store is synced. Clients may still be reading their replies,
-	// so closing the store here lets the next writer take over sooner.
-	AfterLastCommand func()
+	// Finish, if it is set, is called when the server stops, in place of syncing the
+	// store, and Serve returns its error. The last command has run by then, but clients
+	// may still be reading, so closing the store here lets the next writer take over sooner.
+	Finish func() error
 }
 
 func (o Options) resolve() (Options, error) {

@@ -110,10 +110,7 @@ func (s *Server) ServeFrom(ctx context.Context, current func() (*filterstore.Sto
 	defer time.AfterFunc(drainGrace, drain).Stop()
 	defer time.AfterFunc(drainLimit, expire).Stop()
 	executing.Wait()
-	err := s.sync()
-	if s.options.AfterLastCommand != nil {
-		s.options.AfterLastCommand()
-	}
+	err := s.finish()
 	connected.Wait()
 	return err
 }
@@ -140,8 +137,11 @@ func (s *Server) accept() *socket {
 	}
 }
 
-// sync makes all changes durable.
-func (s *Server) sync() error {
+// finish makes all changes durable.
+func (s *Server) finish() error {
+	if s.options.Finish != nil {
+		return s.options.Finish()
+	}
 	if s.isReadOnly() {
 		return nil
 	}

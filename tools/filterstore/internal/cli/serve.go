@@ -80,8 +80,7 @@ func (a *app) serve(dir string, f *serveFlags) error {
 		return err
 	}
 	var served *servedStore
-	var closeErr error
-	options.AfterLastCommand = func() { closeErr = served.close() } // a standby is waiting for this
+	options.Finish = func() error { return served.close() } // which syncs, and lets a standby take over
 
 	// Listening comes first, so that a refused address leaves no new store behind.
 	server, err := resp.Listen(f.address, options)
@@ -124,7 +123,7 @@ func (a *app) serve(dir string, f *serveFlags) error {
 	}
 	err = server.ServeFrom(ctx, served.current)
 	stop()
-	return errors.Join(err, closeErr, standby.Wait())
+	return errors.Join(err, standby.Wait())
 }
 
 // announce tells the operator what a running server does.
