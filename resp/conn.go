@@ -29,8 +29,9 @@ const (
 // lingerTime is how long a closing connection waits for the client to read its last replies.
 const lingerTime = 500 * time.Millisecond
 
-// burstTime is how long a connection reads in the quick way before it takes the ordinary one again.
-const burstTime = 100 * time.Millisecond
+// burstTime is how long a connection reads in the quick way before it takes the ordinary
+// one again, and so the longest that it can miss the end of its input.
+const burstTime = time.Second
 
 // conn is one client. All but its sender's backlog and its account belongs to one goroutine.
 type conn struct {
@@ -91,8 +92,10 @@ func (c *conn) serve(draining context.Context) {
 			return
 		}
 		if received(n) && c.encrypted == nil {
-			_ = c.socket.SetReadDeadline(time.Now().Add(burstTime))
-			c.socket.readEach(room, received)
+			_ = c.socket.SetReadDeadline(time.Now().Add(min(burstTime, c.options.IdleTimeout)))
+			if draining.Err() == nil { // or the stop's own deadline may just have been undone
+				c.socket.readEach(room, received)
+			}
 		}
 	}
 }

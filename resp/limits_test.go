@@ -123,11 +123,15 @@ func TestDeafClientsMakeWay(t *testing.T) {
 func TestEndOfInputIsNoticed(t *testing.T) {
 	t.Parallel()
 	f := start(t, Options{})
+	var clients []*client
 	for range 20 { // the end may arrive with the last command, or after it
 		c := f.dial()
+		clients = append(clients, c)
 		c.expect("PING", "+PONG")
 		c.send("PING\r\n")
 		ok(t, c.Conn.(stream).CloseWrite())
+	}
+	for _, c := range clients {
 		c.receives("+PONG")
 		c.isClosed()
 	}

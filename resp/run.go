@@ -21,7 +21,18 @@ type operation struct {
 }
 
 // lookUp reads any kind of filter. RedisBloom answers "absent" for its other type, which is a false negative.
-var lookUp = operation{apply: (*filterstore.Filter).HasBatch}
+var lookUp = operation{
+	apply: func(f *filterstore.Filter, dst []bool, items [][]byte) ([]bool, error) {
+		if len(items) != 1 {
+			return f.HasBatch(dst, items)
+		}
+		found, err := f.Has(items[0]) // which is quicker than a batch of one
+		if err != nil {
+			return dst, err
+		}
+		return append(dst, found), nil
+	},
+}
 
 // A job is what the commands of a run have in common.
 type job struct {

@@ -3,6 +3,8 @@ package resp
 import (
 	"syscall"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // socket adds a read and a write that do not tell Go's scheduler, since neither can
@@ -21,15 +23,16 @@ func newSocket(conn stream) *socket {
 	s := &socket{stream: conn}
 	s.raw, _ = conn.SyscallConn() // it fails only for a nil connection
 	s.tryWrite = func(fd uintptr) {
-		if n, errno := transfer(syscall.SYS_WRITE, fd, s.unwritten); errno == 0 {
+		if n, errno := transfer(unix.SYS_SENDTO, fd, s.unwritten); errno == 0 {
 			s.unwritten = s.unwritten[n:]
 		}
 	}
 	return s
 }
 
+// transfer sends or receives. These calls are quicker than write and read, which go through the layer for files.
 func transfer(trap, fd uintptr, buffer []byte) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)))
+	n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)), 0, 0, 0)
 	return int(n), errno
 }
 
@@ -42,7 +45,7 @@ func transfer(trap, fd uintptr, buffer []byte) (int, syscall.Errno) {
 func (s *socket) readEach(buffer func() []byte, got func(n int) bool) {
 	_ = s.raw.Read(func(fd uintptr) (done bool) {
 		room := buffer()
-		n, errno := transfer(syscall.SYS_READ, fd, room)
+		n, errno := transfer(unix.SYS_RECVFROM, fd, room)
 		if errno != 0 || n == 0 {
 			return errno != syscall.EAGAIN
 		}
