@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip, "cutsegments": cutSegments,
-			"zip": zipFiles, "suffix": suffix,
+			"zip": zipFiles, "suffix": suffix, "xlsx": workbook, "parquet": parquetFile, "catparquet": catParquet, "sha256in": sha256In,
 		},
 	})
 }

@@ -52,7 +52,7 @@ func (in *keyInput) sift(b *input.Batch, use func(keys [][]byte) error) error {
 			return err
 		}
 		refusals = append(refusals, input.Refusal{Index: len(b.Keys) - len(rest) + bad.Index, Reason: bad.Reason})
-		if in.rejects == nil {
+		if in.rejects == nil && !in.keepsBad {
 			break
 		}
 		if bad.Index > 0 {
@@ -85,7 +85,7 @@ func (in *keyInput) settle(b *input.Batch) error {
 		b.Tally.NotUTF8 = 0
 	}
 	in.tally.Add(b.Tally)
-	if len(b.Bad) == 0 {
+	if len(b.Bad) == 0 || in.keepsBad {
 		return nil
 	}
 	if in.rejects == nil {
@@ -106,7 +106,7 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	}
 	byNumber := table != nil && strings.Trim(strings.Join(in.flags.Columns, ""), "+0123456789") == ""
 	advise(!utf8.Valid(bad.Key) && in.hash == nil, "Name the file's encoding, such as --encoding windows-1252, gbk or shift_jis.")
-	isList := table == nil && len(in.flags.Columns) == 0
+	isList := table == nil && b.Source.Parquet == nil && len(in.flags.Columns) == 0
 	advise(b.Source.JSON && bad.Key == nil, "See that --column names a field of every line.")
 	advise(isList && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
 	advise((isList || table != nil && table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")

@@ -104,37 +104,39 @@ func (a *app) checkFilter(flags *checkFlags, in *keyInput, name string, f filter
 
 // check looks up every key, and prints what the flags ask for.
 func (a *app) check(flags *checkFlags, in *keyInput, target checkTarget) error {
-	var present, absent, chosen uint64
+	var present, absent uint64
 	if isStdout(flags.output) && !flags.count {
 		if err := in.willPrint(); err != nil {
 			return err
 		}
 	}
-	err := a.writeTo(flags.output, func(w io.Writer) error {
-		records := output.NewWriter(w)
-		if flags.mark {
-			records = output.NewWriter(w, "answer")
-		}
-		err := in.each(in.readers[0], "checking",
-			func(j *job) error { return flags.answer(j, in, target.has) },
+	// pass writes the chosen records to out, unless it is nil.
+	pass := func(out *output.Output) error {
+		return in.each(in.readers[0], "checking",
+			func(j *job) error { return flags.answer(j, in, target.has, out) },
 			func(j *job) error {
 				present, absent = present+j.present, absent+j.absent
-				if flags.count {
+				if out == nil {
 					return nil
 				}
-				return records.Write(j.Source, j.text)
+				return in.write(out, j)
 			})
-		switch chosen = present; {
-		case flags.mark:
-			chosen = present + absent
-		case flags.absent:
-			chosen = absent
-		}
-		if err == nil && flags.count {
-			_, err = fmt.Fprintln(w, chosen)
-		}
-		return err
-	})
+	}
+	var err error
+	switch {
+	case flags.count:
+		err = a.writeTo(flags.output, func(w io.Writer) error {
+			if err := pass(nil); err != nil {
+				return err
+			}
+			_, err := fmt.Fprintln(w, flags.chosen(present, absent))
+			return err
+		})
+	case flags.mark:
+		err = a.writeRecords(flags.output, []string{"answer"}, pass)
+	default:
+		err = a.writeRecords(flags.output, nil, pass)
+	}
 	if err != nil {
 		return err
 	}
@@ -149,14 +151,25 @@ func (a *app) check(flags *checkFlags, in *keyInput, target checkTarget) error {
 		in.doubt = ""
 	}
 	a.summarize("found %s of %s in %s%s", commas(present), counted(present+absent, noun), target.description, in.notes())
-	if chosen == 0 && flags.output == "" {
+	if flags.chosen(present, absent) == 0 && flags.output == "" {
 		return errNoneChosen
 	}
 	return nil
 }
 
-// answer looks up a job's keys and prepares its text.
-func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch) (err error) {
+// chosen returns how many records the flags select.
+func (c *checkFlags) chosen(present, absent uint64) uint64 {
+	switch {
+	case c.mark:
+		return present + absent
+	case c.absent:
+		return absent
+	}
+	return present
+}
+
+// answer looks up a job's keys and chooses its records.
+func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch, out *output.Output) (err error) {
 	j.answers, err = gather(in, &j.Batch, j.answers, has)
 	if err != nil || len(j.answers) < len(j.Keys) { // a bad key is about to end the run
 		return err
@@ -164,9 +177,9 @@ func (c *checkFlags) answer(j *job, in *keyInput, has hasBatch) (err error) {
 	j.present, j.absent = output.CountAnswers(&j.Batch, j.answers)
 	switch {
 	case c.mark:
-		j.text = output.AppendMarked(j.text[:0], &j.Batch, j.answers)
+		out.Mark(&j.chosen, &j.Batch, j.answers)
 	case !c.count:
-		j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, !c.absent)
+		out.Choose(&j.chosen, &j.Batch, j.answers, !c.absent)
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 
@@ -158,6 +157,9 @@ func (d *dedupRun) toStdout() error {
 	underWay := recent.New(jobsAtOnce)
 
 	err = d.in.each(d.in.readers[0], "reading", d.lookUp, func(j *job) error {
+		if j.Source.Parquet != nil { // which nobody can read before its end, so no row could be recorded
+			return errParquetNeedsFile
+		}
 		fresh := underWay.Sift(j.values, j.answers, j.ahead)
 		fits, stop := d.admit(j.answers, uint64(fresh))
 		seen := j.answers[:fits]
@@ -197,8 +199,7 @@ func (d *dedupRun) toFile(path string) error {
 	}
 	defer written.Close()
 
-	err = d.app.writeTo(path, func(w io.Writer) error {
-		records := output.NewWriter(w)
+	err = d.app.writeRecords(path, nil, func(out *output.Output) error {
 		return d.in.each(d.in.readers[0], "reading", d.lookUp, func(j *job) error {
 			fresh, err := written.sift(j.values, j.answers)
 			if err != nil {
@@ -207,8 +208,8 @@ func (d *dedupRun) toFile(path string) error {
 			if _, err := d.admit(j.answers, uint64(fresh)); err != nil {
 				return err
 			}
-			j.text = output.AppendChosen(j.text[:0], &j.Batch, j.answers, false)
-			if err := records.Write(j.Source, j.text); err != nil {
+			out.Choose(&j.chosen, &j.Batch, j.answers, false)
+			if err := out.Write(&j.Batch, &j.chosen); err != nil {
 				return err
 			}
 			return loader.AddBatch(d.toRecord(j.Keys, j.answers))

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -23,11 +24,13 @@ type keyFlags struct {
 	set *pflag.FlagSet
 }
 
-func (k *keyFlags) register(cmd *cobra.Command) {
+// register gives cmd the flags, except those that it names.
+func (k *keyFlags) register(cmd *cobra.Command, except ...string) {
 	flags := pflag.NewFlagSet("keys", pflag.ContinueOnError)
 	flags.StringArrayVarP(&k.Columns, "column", "c", nil,
 		"a key is in the column or JSON field with this `NAME|N`; may be repeated, and A+B joins two cells")
 	flags.StringArrayVar(&k.where, "where", nil, "read only the rows in which `COLUMN=VALUE`; may be repeated")
+	flags.StringVar(&k.Sheet, "sheet", "", "the `NAME` of the sheet to read, in a workbook that has several")
 	flags.StringVarP(&k.delimiter, "delimiter", "d", "", "the `character` between columns, or \"tab\" (default: found from the first rows)")
 	flags.BoolVar(&k.Header, "header", false, "the first row holds column names, not a key")
 	flags.BoolVar(&k.NoQuotes, "no-quotes", false, "a quote is a character like any other")
@@ -37,7 +40,11 @@ func (k *keyFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&k.encoding, "encoding", "", "the `NAME` of the input's encoding, such as windows-1252, gbk or shift_jis")
 	flags.StringVar(&k.hash, "hash", "", "the keys are passwords; hash each with this `FUNCTION`: md5, sha1, sha256 or ntlm")
 	flags.StringVar(&k.rejects, "rejects", "", "write bad keys to this `FILE` and go on")
-	cmd.Flags().AddFlagSet(flags)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !slices.Contains(except, flag.Name) {
+			cmd.Flags().AddFlag(flag)
+		}
+	})
 	completeFlag(cmd, "hash", "md5", "sha1", "sha256", "ntlm")
 	k.set = flags
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
@@ -16,15 +17,16 @@ import (
 const (
 	changeBatch = 16 << 10
 	lookupBatch = 128 << 10
+	scrubBatch  = 32 << 10 // each key may be copied for several filters
 )
 
 // keyInput is one run's keys: where they come from and where the bad ones go.
 type keyInput struct {
-	app     *app
-	flags   *keyFlags
-	readers []*input.Reader
-	hash    *input.Hash // nil without --hash
-	noBar   bool        // results are going to the terminal
+	app        *app
+	flags      *keyFlags
+	readers    []*input.Reader
+	hash       *input.Hash // nil without --hash
+	toTerminal bool        // results are going to the terminal
 
 	keyType  filterstore.KeyType // of the filter
 	detected bool                // it was chosen from the first keys
@@ -33,6 +35,7 @@ type keyInput struct {
 
 	rejectsFile *os.File
 	rejects     *output.Rejects // nil if a bad key stops the run
+	keepsBad    bool            // bad keys neither stop the run nor are set aside; the subcommand deals with them
 	rejected    uint64
 	tally       input.Tally
 	hint        string // for the summary
@@ -86,11 +89,33 @@ func (in *keyInput) reads(file os.FileInfo, err error) bool {
 
 // willPrint prepares for lines on standard output, which must not be read again without end.
 func (in *keyInput) willPrint() error {
-	in.noBar = isTerminal(os.Stdout)
+	in.toTerminal = isTerminal(os.Stdout)
 	if in.reads(os.Stdout.Stat()) {
 		return errors.New("an input file is also the standard output; redirect to another name")
 	}
 	return nil
+}
+
+// write writes the records that were chosen from a job.
+func (in *keyInput) write(out *output.Output, j *job) error {
+	if in.toTerminal && j.Source.Parquet != nil {
+		return errParquetNeedsFile
+	}
+	return out.Write(&j.Batch, &j.chosen)
+}
+
+var errParquetNeedsFile = errors.New("the rows of a Parquet file come out as Parquet; add --output FILE.parquet")
+
+// sameDestination reports that two outputs would be one regular file, even if links lead to it.
+func sameDestination(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	if errA == nil && errB == nil {
+		return infoA.Mode().IsRegular() && os.SameFile(infoA, infoB)
+	}
+	dirA, errA := os.Stat(filepath.Dir(a))
+	dirB, errB := os.Stat(filepath.Dir(b))
+	return a != "" && errA == nil && errB == nil && os.SameFile(dirA, dirB) && strings.EqualFold(filepath.Base(a), filepath.Base(b))
 }
 
 func samePath(a, b string) bool {

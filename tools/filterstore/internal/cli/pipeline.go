@@ -10,6 +10,7 @@ import (
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
 
 // A job is a batch on its way through a subcommand, with space that is used again for later batches.
@@ -17,9 +18,11 @@ type job struct {
 	input.Batch
 	answers         []bool
 	values          []uint64 // the keys, normalized
-	text            []byte   // what is to be printed
-	present, absent uint64   // records
-	ahead           int      // batches that were not finished when its work began
+	text            []byte   // what dedup is to print
+	chosen          output.Selection
+	scrub           scrubJob
+	present, absent uint64 // records
+	ahead           int    // batches that were not finished when its work began
 
 	err  error
 	done chan struct{}
@@ -37,7 +40,7 @@ var jobsAtOnce = min(runtime.GOMAXPROCS(0), 4) + 2
 func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*job) error) error {
 	bar := in.app.newBar(label, true)
 	defer bar.clear()
-	if typed, err := os.Stdin.Stat(); in.noBar || err == nil && isTerminal(os.Stdin) && reader.Reads(typed) {
+	if typed, err := os.Stdin.Stat(); in.toTerminal || err == nil && isTerminal(os.Stdin) && reader.Reads(typed) {
 		bar.clear()
 	}
 
@@ -84,6 +87,7 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			if err := in.finishJob(j, &bad, finish); err != nil {
 				return err
 			}
+			j.Done()
 			bar.set(reader.Done(), reader.Size())
 			queue = queue[1:]
 			switch {

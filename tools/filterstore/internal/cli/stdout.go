@@ -62,6 +62,17 @@ func (a *app) writeTo(path string, write func(io.Writer) error) error {
 	return a.writeAtMost(path, os.ModePerm, write)
 }
 
+// writeRecords is writeTo for records, which begin with the given extra columns.
+func (a *app) writeRecords(path string, columns []string, write func(*output.Output) error) error {
+	return a.writeTo(path, func(w io.Writer) error {
+		out := output.New(w, path, columns...)
+		if err := write(out); err != nil {
+			return err
+		}
+		return out.Close()
+	})
+}
+
 // writeCopyTo is writeTo for the contents of the store in dir. The file is no more open than the store.
 func (a *app) writeCopyTo(path, dir string, write func(io.Writer) error) error {
 	access, err := format.AccessTo(dir)
@@ -101,7 +112,7 @@ func writeTable(w io.Writer, rows [][]string) error {
 	return err
 }
 
-func writeJSON[T filterInfo | []filterInfo | historyInfo | []plannedKind](w io.Writer, value T) error {
+func writeJSON[T filterInfo | []filterInfo | historyInfo | *scrubReport | []plannedKind](w io.Writer, value T) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

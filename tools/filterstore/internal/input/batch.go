@@ -5,6 +5,8 @@ import (
 	"iter"
 	"math"
 	"slices"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/xlsx"
 )
 
 // A Batch holds consecutive records of one input. A record is a list's line or a table's row,
@@ -22,13 +24,15 @@ type Batch struct {
 	Keyless []Keyless // other records that have no key, in order
 
 	First    bool // it is the first of its input
+	Last     bool // it is the last of its input
 	Oversize bool // a long record has taken it well past Options.BatchBytes
 	Tally    Tally
 
-	lines  []int64 // for each key, the line at which its record begins
-	shared bool    // some keys may belong to one record
-	buf    []byte  // the text that was read
-	made   []byte  // the keys that are not a piece of that text
+	lines  []int64    // for each key, the line at which its record begins
+	typed  []xlsx.Row // of a workbook, in order
+	shared bool       // some keys may belong to one record
+	buf    []byte     // the text that was read
+	made   []byte     // the keys that are not a piece of that text
 }
 
 // A Tally counts what a user should hear of, although it is no error.
@@ -87,6 +91,22 @@ func (b *Batch) Texts() [][]byte {
 		return b.Rows
 	}
 	return b.Keys
+}
+
+// TypedCells returns the cells of a workbook's row as they are stored. It returns nil for an empty row, and for any other input.
+func (b *Batch) TypedCells(line int64) []xlsx.Cell {
+	at, found := slices.BinarySearchFunc(b.typed, line, func(row xlsx.Row, line int64) int { return cmp.Compare(row.Number, line) })
+	if !found {
+		return nil
+	}
+	return b.typed[at].Cells
+}
+
+// Done says that the batch's records are no longer needed. For the last of a Parquet file, it closes Source.Parquet.
+func (b *Batch) Done() {
+	if b.Last && b.Source.release != nil {
+		b.Source.release()
+	}
 }
 
 // OneKeyEach reports that every record that is not bad has exactly one key.
@@ -173,7 +193,7 @@ func without[T []byte | int64 | int | bool](values []T, refusals []Refusal) []T 
 func (b *Batch) reset(source *Source) {
 	*b = Batch{
 		Source: source, Keys: b.Keys[:0], Rows: b.Rows[:0], Columns: b.Columns[:0], Removes: b.Removes[:0],
-		Bad: b.Bad[:0], Keyless: b.Keyless[:0], lines: b.lines[:0], buf: b.buf[:0], made: b.made[:0],
+		Bad: b.Bad[:0], Keyless: b.Keyless[:0], lines: b.lines[:0], buf: b.buf[:0], made: b.made[:0], typed: b.typed[:0],
 	}
 }
 

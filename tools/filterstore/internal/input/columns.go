@@ -130,12 +130,10 @@ func (p *picker) pick(b *Batch, line int64, row []byte, cells [][]byte) {
 		b.Bad = append(b.Bad, Bad{Line: line, Row: row, Reason: fmt.Sprintf("the row ends before column %d", p.needed)})
 		return
 	}
-	for _, group := range p.where {
-		if !meetsAny(group, cells) {
-			b.Tally.LeftOut++
-			b.skip(p.opts, row, line)
-			return
-		}
+	if !p.selects(cells) {
+		b.Tally.LeftOut++
+		b.skip(p.opts, row, line)
+		return
 	}
 	before, several := len(b.Keys), len(p.keys) > 1 && !p.opts.OneKey || p.opts.Optional
 	switch {
@@ -162,6 +160,16 @@ func (p *picker) pick(b *Batch, line int64, row []byte, cells [][]byte) {
 			b.Removes = append(b.Removes, remove)
 		}
 	}
+}
+
+// selects reports whether a row meets Options.Where.
+func (p *picker) selects(cells [][]byte) bool {
+	for _, group := range p.where {
+		if !meetsAny(group, cells) {
+			return false
+		}
+	}
+	return true
 }
 
 func meetsAny(tests []test, cells [][]byte) bool {

@@ -147,7 +147,7 @@ func isLooseJSON(lines [][]byte) bool {
 
 // wantsWholeDigests reports that the hashes of a password range are to get their first digits.
 func (s *splitter) wantsWholeDigests(line []byte) bool {
-	onlyFirstColumn := slices.Equal(s.opts.references(), []string{"1"}) && !s.opts.Header
+	onlyFirstColumn := slices.Equal(s.opts.references(), []string{"1"}) && !s.opts.Header && !s.opts.Optional
 	return (s.layout == nil || onlyFirstColumn) && !s.opts.Secret && s.keyType != fmt.Sprint("hex:", bytes.IndexByte(line, ':'))
 }
 

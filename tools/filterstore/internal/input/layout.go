@@ -19,25 +19,6 @@ var (
 	sepLine    = regexp.MustCompile(`(?i)^"?sep=([\t -~])"?[,;\t ]*$`)
 )
 
-// A Table holds what is needed to write rows back so that they open as the input did.
-type Table struct {
-	Delimiter byte
-	LineEnd   string
-	SepLine   string // the line that tells Excel the delimiter, if there is one
-	Header    string // as it was written, if there is one
-}
-
-// Cells calls use with each cell of a row: as it was written, and as a spreadsheet shows it.
-func (t *Table) Cells(row []byte, use func(written, text []byte)) {
-	s := rowScanner{lineEnds: newLineEnds(row, true), delimiter: t.Delimiter}
-	if whole, _ := s.scan(0); !whole {
-		s.fields = [][]byte{row}
-	}
-	for _, field := range s.fields {
-		use(field, unquote(field))
-	}
-}
-
 // layout says how a table's rows are cut, and where their keys are.
 type layout struct {
 	delimiter  byte // 0 in a table of one column
@@ -121,7 +102,7 @@ func (s *splitter) findLayout(text []byte, final bool) (start int, err error) {
 		table.Header = string(header.text)
 		start, lines = start+header.next, lines+header.lines
 	}
-	table.Delimiter = cmp.Or(l.delimiter, ',')
+	table.Delimiter, table.oneColumn, table.noQuotes = cmp.Or(l.delimiter, ','), l.delimiter == 0, l.noQuotes
 	s.source.Table, s.line = table, s.line+lines
 	return start, nil
 }

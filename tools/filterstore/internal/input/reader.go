@@ -2,7 +2,8 @@
 //
 // A Reader walks through files, folders and zip archives (inputs.go, zip.go), unpacks each
 // input (stream.go) and hands it to a format. Text is one format (text.go). It is judged by its
-// first lines (judge.go) and then split as a list (lines.go) or as a table (layout.go, rows.go).
+// first lines (judge.go) and then split as a list (lines.go), as a table (layout.go, rows.go),
+// or as JSON Lines (json.go). The other formats are Parquet (parquet.go) and workbooks (workbook.go).
 //
 // A format with columns does not choose keys itself. It gives its column names and then each
 // row's cells to a picker (columns.go), which applies the options and fills the batch.
@@ -17,6 +18,9 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/text/encoding"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/columnar"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/xlsx"
 )
 
 // A Source describes one input. It does not change once a batch refers to it.
@@ -24,10 +28,16 @@ type Source struct {
 	Name     string
 	Mark     string            // its byte-order mark, if it has one
 	Encoding encoding.Encoding // nil unless it was decoded
-	Table    *Table            // nil for a list
+	Table    *Table            // nil for a list, JSON Lines and Parquet
 	JSON     bool              // it is JSON Lines, read by field
 	Secret   bool              // as in Options
 	Hosts    bool              // it is a hosts file; set only with Options.Patient
+
+	Sheet       string      // of a workbook; empty for any other input
+	TypedHeader []xlsx.Cell // of a workbook
+
+	Parquet *columnar.File // nil for any other input
+	release func()         // closes that
 }
 
 // An Error is a fault at one line of an input.
@@ -129,7 +139,7 @@ func (r *Reader) Sample(n int) (keys [][]byte, source *Source, err error) {
 			source = b.Source
 		}
 		keys = append(keys, b.Keys[:min(len(b.Keys), n-len(keys))]...)
-		if b.size() > 0 || b.Tally != (Tally{}) {
+		if b.size() > 0 || b.Tally != (Tally{}) || b.Source.Parquet != nil {
 			r.sampled, held = append(r.sampled, b), held+cap(b.buf)
 		}
 	}
@@ -147,6 +157,7 @@ func (r *Reader) read(b *Batch) error {
 	b.First = first
 	end, err := r.format.read(b)
 	if end {
+		b.Last = true
 		r.closeFormat()
 	}
 	if end && err == nil && r.atEnd() {
@@ -160,7 +171,7 @@ func (r *Reader) atEnd() bool {
 	return r.opened == len(r.files) && !slices.ContainsFunc(r.archives, func(a *archive) bool { return len(a.members) > 0 })
 }
 
-// openNext opens the next input. If that is a zip archive, it leaves r.format nil.
+// openNext opens the next input. If that is a zip archive and no workbook, it leaves r.format nil.
 func (r *Reader) openNext() error {
 	in, err := r.nextInput()
 	if err != nil {
@@ -172,14 +183,20 @@ func (r *Reader) openNext() error {
 	case err != nil:
 	case startsWith(s.content, zipMagic), startsWith(s.content, emptyZipMagic):
 		err = r.openArchive(s)
+	case startsWith(s.content, parquetMagic):
+		r.format, err = newParquet(s, r.source, &r.opts)
 	default:
-		r.format, err = newText(s, splitter{opts: &r.opts, keyType: r.keyType, source: r.source, fields: &r.fields, line: 1})
+		r.format, err = newText(s, r.newSplitter())
 	}
 	if err != nil {
 		s.release()
 		return &Error{in.name, 1, explain(err)}
 	}
 	return nil
+}
+
+func (r *Reader) newSplitter() splitter {
+	return splitter{opts: &r.opts, keyType: r.keyType, source: r.source, fields: &r.fields, line: 1}
 }
 
 func (r *Reader) closeFormat() {

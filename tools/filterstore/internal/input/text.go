@@ -33,12 +33,11 @@ var (
 
 // unreadable lists formats that would otherwise pass for lines of text.
 var unreadable = []struct{ magic, advice string }{
-	{"\xd0\xcf\x11\xe0", "an Excel workbook (.xls); save the sheet as CSV"},
+	{"\xd0\xcf\x11\xe0", "an old Excel workbook (.xls), or one with a password; save it as .xlsx without one, or as CSV"},
 	{"\xfd7zXZ\x00", "an xz archive; pipe it through xzcat"},
 	{"BZh91AY&SY", "a bzip2 archive; pipe it through bzcat"},
 	{"7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"},
 	{"Rar!\x1a\x07", "a RAR archive; unpack it first"},
-	{"PAR1\x15", "a Parquet file; export the column as CSV"},
 	{"%PDF-1.", "a PDF document; export the list as text or CSV"},
 }
 

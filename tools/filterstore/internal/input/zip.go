@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/flate"
+
+	"github.com/filterstore/filterstore/tools/filterstore/internal/xlsx"
 )
 
 const (
@@ -25,7 +27,8 @@ type archive struct {
 	members []*zip.File // those not yet opened
 }
 
-// openArchive reads the directory of the zip archive in s. Unless it fails, the archive owns s.
+// openArchive reads the directory of the zip archive in s. It opens a workbook as a format.
+// Unless it fails, the archive or the format owns s.
 func (r *Reader) openArchive(s *stream) (err error) {
 	if len(r.archives) == maxArchiveDepth {
 		return errors.New("zip archives lie too deep within each other; unzip them first")
@@ -42,13 +45,17 @@ func (r *Reader) openArchive(s *stream) (err error) {
 		return err
 	}
 	directory.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	if xlsx.Is(directory) {
+		r.format, err = newWorkbook(s, directory, r.newSplitter())
+		return err
+	}
 
 	a := &archive{stream: s}
 	for _, member := range directory.File {
 		const encrypted = 1 // a bit of Flags
 		switch {
 		case member.Name == "[Content_Types].xml", member.Name == "mimetype", strings.HasPrefix(member.Name, "xl/workbook."):
-			return errors.New("this is a workbook (.xlsx or .ods) or another office document; save the sheet as CSV")
+			return errors.New("this is an .ods or .xlsb workbook, or another office document; save it as .xlsx or CSV")
 		case !member.Mode().IsRegular(), slices.ContainsFunc(strings.Split(member.Name, "/"), isClutter):
 		case member.Flags&encrypted != 0:
 			return errors.New("this zip archive has a password; unzip it first")

@@ -27,6 +27,12 @@ func answerFor(record input.Record, answers []bool) string {
 	return absent
 }
 
+// isChosen reports that a record is present if want is true, and else that it is absent.
+func isChosen(record input.Record, answers []bool, want bool) bool {
+	answer := answerFor(record, answers)
+	return want && answer == present || !want && answer == absent
+}
+
 func lineEnd(b *input.Batch) string {
 	if table := b.Source.Table; table != nil {
 		return table.LineEnd
@@ -76,7 +82,7 @@ func AppendChosen(dst []byte, b *input.Batch, answers []bool, want bool) []byte 
 		}
 	default:
 		for record := range b.Records() {
-			if answer := answerFor(record, answers); want && answer == present || !want && answer == absent {
+			if isChosen(record, answers, want) {
 				dst = append(append(dst, record.Text...), end...)
 			}
 		}

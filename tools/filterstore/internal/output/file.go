@@ -47,10 +47,7 @@ func CreateAtMost(path string, limit fs.FileMode) (*File, error) {
 
 // Commit syncs the file and moves it to its path.
 func (f *File) Commit() error {
-	if f.path == "" {
-		return f.Close()
-	}
-	if err := errors.Join(f.Sync(), f.Close()); err != nil {
+	if err := f.finish(); err != nil || f.path == "" {
 		return err
 	}
 	if err := os.Rename(f.Name(), f.path); err != nil {
@@ -58,6 +55,14 @@ func (f *File) Commit() error {
 	}
 	f.path = ""
 	return nil
+}
+
+// finish closes the file, and syncs it unless it is written in place.
+func (f *File) finish() error {
+	if f.path == "" {
+		return f.Close()
+	}
+	return errors.Join(f.Sync(), f.Close())
 }
 
 // Discard removes the file, unless it was committed.

@@ -1,7 +1,6 @@
 package output
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"slices"
@@ -98,13 +97,8 @@ func appendRow(dst []byte, table *input.Table, row []byte, cells ...string) []by
 
 // appendCell appends text so that a spreadsheet shows it in one cell and does not run it as a formula.
 func appendCell(dst []byte, text string, delimiter byte) []byte {
-	if isFormula(text) {
+	if input.IsFormula(text) {
 		text = "'" + text
 	}
-	if !strings.ContainsAny(text, "\"\r\n\t,;") && strings.IndexByte(text, delimiter) < 0 {
-		return append(dst, text...)
-	}
-	dst = append(dst, '"')
-	dst = append(dst, bytes.ReplaceAll([]byte(text), []byte(`"`), []byte(`""`))...)
-	return append(dst, '"')
+	return input.AppendField(dst, text, delimiter)
 }

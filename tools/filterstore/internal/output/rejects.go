@@ -4,7 +4,6 @@ import (
 	"io"
 	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
 )
@@ -56,7 +55,7 @@ func (r *Rejects) Write(b *input.Batch) error {
 // defused returns a row as it was written, except for cells that a spreadsheet would run.
 func defused(table *input.Table, row []byte) (out []byte) {
 	table.Cells(row, func(written, text []byte) {
-		if isFormula(string(text)) && !negativeNumber.Match(text) {
+		if input.IsFormula(string(text)) && !negativeNumber.Match(text) {
 			out = appendCell(out, string(text), table.Delimiter)
 		} else {
 			out = append(out, written...)
@@ -67,7 +66,3 @@ func defused(table *input.Table, row []byte) (out []byte) {
 }
 
 var negativeNumber = regexp.MustCompile(`^-[0-9][0-9.,]*$`)
-
-func isFormula(text string) bool {
-	return strings.IndexAny(strings.TrimLeft(text, " \t\r\n\""), "=+-@") == 0
-}
