@@ -150,6 +150,7 @@ func (b *bench) allRows() {
 	b.followerRow(b.filters / 50)
 	b.restartRow(max(b.filters/125, 1))
 	b.commandRows()
+	b.duckRows()
 	b.passThrough("server", "resp")
 	b.passThrough("redis", "redisfilter")
 }
