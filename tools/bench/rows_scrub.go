@@ -5,7 +5,6 @@ import (
 	"iter"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,38 +92,40 @@ func (c *commands) timeDuckDB(lines count, sql string) peer {
 	return c.once("DuckDB", func() result { return timeCommand(lines, func() *exec.Cmd { return duckDB(sql) }) })()
 }
 
-// timeScrub times a table with three columns against four lists that hold so many numbers together. Both sides have
-// loaded the lists beforehand. Every tenth row has a number that is listed.
+// timeScrub times a table with two columns of phone numbers and one of addresses against four lists: one of so many numbers,
+// and three of a hundredth of that size. Both sides have loaded the lists beforehand. Every tenth row has a listed number.
 func (c *commands) timeScrub(numbers count, target float64) result {
-	const lists = 4
-	w, rows := newWorkload(numbers, mobile.Span, digits), min(coldKeys, numbers/10)
-	spell := func(index uint64) []byte {
-		key := make([]byte, len(digits))
-		digits.spell(key, w.shuffle.At(index))
+	const address = "u" + digits + "@example.com"
+	shuffle, rows := mobile.NewShuffle(mobile.Span), min(coldKeys, numbers/10)
+	spell := func(f form, index count) []byte {
+		key := make([]byte, len(f))
+		f.spell(key, shuffle.At(uint64(index)))
 		return key
 	}
 	store, database, clean := c.vacant("lists"), c.vacant("lists.duckdb"), c.vacant("clean.csv")
 	defer c.vacant("lists")
 	defer c.vacant("lists.duckdb")
-	var files []string
-	for list := range uint64(lists) {
-		name := fmt.Sprint("list", list)
-		files = append(files, c.writeLines(name, "", func(yield func([]byte) bool) {
-			for i := list; i < uint64(numbers) && yield(spell(i)); {
-				i += lists
-			}
-		}))
-		defer os.Remove(files[list])
-		execute(c.command("create", store, name, files[list], "--keys", "phone:CN"))
+	var loads []string
+	for _, list := range []struct {
+		name, keys, sqlType string
+		form                form
+		size                count
+	}{
+		{"dnc", "phone:CN", "bigint", digits, numbers}, {"optout", "phone:CN", "bigint", digits, numbers / 100},
+		{"partner", "caseless", "text", address, numbers / 100}, {"bounced", "caseless", "text", address, numbers / 100},
+	} {
+		file := c.writeLines(list.name, "", newWorkload(list.size, mobile.Span, list.form).spelled(list.form))
+		defer os.Remove(file)
+		execute(c.command("create", store, list.name, file, "--keys", list.keys))
+		loads = append(loads, fmt.Sprintf("create table %s as from read_csv(%s, header = false, columns = {k: %s})", list.name, sqlText(file), list.sqlType))
 	}
-	leads := c.writeLines("leads.csv", "name,home,cell,work\n", func(yield func([]byte) bool) {
-		for i := range uint64(rows) {
-			unlisted := uint64(numbers) + 3*i
-			cell := unlisted + 1
+	leads := c.writeLines("leads.csv", "name,home,cell,email\n", func(yield func([]byte) bool) {
+		for i := range rows {
+			home, cell := numbers+2*i, numbers+2*i+1
 			if i%10 == 0 {
-				cell = i / 10 * 7 % uint64(numbers)
+				cell = i * (numbers / rows)
 			}
-			if !yield(fmt.Appendf(nil, "Ann,%s,%s,%s", spell(unlisted), spell(cell), spell(unlisted+2))) {
+			if !yield(fmt.Appendf(nil, "Ann,%s,%s,%s", spell(digits, home), spell(digits, cell), spell(address, home))) {
 				return
 			}
 		}
@@ -137,17 +138,16 @@ func (c *commands) timeScrub(numbers count, target float64) result {
 		return r
 	}
 	duck := c.once("DuckDB", func() result {
-		for _, file := range files {
-			execute(duckDB(fmt.Sprintf("create table %s as from read_csv(%s, header = false, columns = {n: bigint})", filepath.Base(file), sqlText(file)), database))
-		}
-		// This reads each list once, and builds its hash table from the leads.
+		execute(duckDB(strings.Join(loads, ";"), database))
+		// This reads each list once, and builds its hash tables from the leads.
 		query := fmt.Sprintf(`create temp table leads as from %s;
-			create temp table hits as select n from (from list0 union all from list1 union all from list2 union all from list3)
-				where n in (select unnest([home, cell, work]) from leads);
-			copy (from leads where home not in (from hits) and cell not in (from hits) and work not in (from hits)) to %s`, sqlText(leads), sqlText(clean))
+			create temp table numbers as from (from dnc union all from optout) where k in (select unnest([home, cell]) from leads);
+			create temp table addresses as from (from partner union all from bounced) where k in (select lower(email) from leads);
+			copy (from leads where home not in (from numbers) and cell not in (from numbers) and lower(email) not in (from addresses)) to %s`,
+			sqlText(leads), sqlText(clean))
 		return timeClean(func() *exec.Cmd { return duckDB(query, database) })
 	})()
 	return timeClean(func() *exec.Cmd {
-		return c.command("scrub", store, leads, "--check", "home,cell,work=list0,list1,list2,list3", "--output", clean)
+		return c.command("scrub", store, leads, "--check", "home,cell=dnc,optout", "--check", "email=partner,bounced", "--output", clean)
 	}).beside(duck.atLeast(target))
 }

@@ -17,7 +17,7 @@ import (
 const (
 	changeBatch = 16 << 10
 	lookupBatch = 128 << 10
-	scrubBatch  = 32 << 10 // each key may be copied for several filters
+	scrubBatch  = 16 << 10 // each key may be copied for several filters
 )
 
 // keyInput is one run's keys: where they come from and where the bad ones go.

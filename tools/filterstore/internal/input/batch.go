@@ -150,12 +150,19 @@ func (b *Batch) Records() iter.Seq[Record] {
 // CopyColumn fills dst with the keys of b that came from one of Options.Columns.
 func (b *Batch) CopyColumn(dst *Batch, column int) {
 	dst.reset(b.Source)
-	dst.First = b.First
-	for i, from := range b.Columns {
+	n := 0
+	for _, from := range b.Columns {
 		if from == column {
-			dst.Keys, dst.lines = append(dst.Keys, b.Keys[i]), append(dst.lines, b.lines[i])
+			n++
 		}
 	}
+	keys, lines := slices.Grow(dst.Keys, n), slices.Grow(dst.lines, n)
+	for i, from := range b.Columns {
+		if from == column {
+			keys, lines = append(keys, b.Keys[i]), append(lines, b.lines[i])
+		}
+	}
+	dst.First, dst.Keys, dst.lines = b.First, keys, lines
 }
 
 // Refuse moves keys to Bad and closes the gaps. The refusals must be in order.
@@ -218,7 +225,7 @@ func (b *Batch) reserve(n int) {
 	}
 	n = max(n, 2*len(b.Keys))
 	b.Keys, b.lines = slices.Grow(b.Keys, n), slices.Grow(b.lines, n)
-	if b.Source.Table != nil {
+	if b.Source.Table != nil || b.Source.JSON || b.Source.Parquet != nil {
 		b.Rows = slices.Grow(b.Rows, n)
 	}
 }

@@ -124,6 +124,18 @@ func (p *picker) onlyCell() int {
 	return -1
 }
 
+// reserve makes room in b for the keys of so many more rows.
+func (p *picker) reserve(b *Batch, rows int) {
+	if p.several() {
+		rows = min(rows*len(p.keys), max(rows, p.opts.BatchKeys)) // most cells of a wide table may be empty
+		b.Columns = slices.Grow(b.Columns, rows)
+	}
+	b.reserve(rows)
+}
+
+// several reports that each key column gives a key of its own.
+func (p *picker) several() bool { return len(p.keys) > 1 && !p.opts.OneKey || p.opts.Optional }
+
 // pick adds a row to b. The cells that p.used names hold their text, without any quotes or escapes.
 func (p *picker) pick(b *Batch, line int64, row []byte, cells [][]byte) {
 	if len(cells) < p.needed {
@@ -135,7 +147,7 @@ func (p *picker) pick(b *Batch, line int64, row []byte, cells [][]byte) {
 		b.skip(p.opts, row, line)
 		return
 	}
-	before, several := len(b.Keys), len(p.keys) > 1 && !p.opts.OneKey || p.opts.Optional
+	before, several := len(b.Keys), p.several()
 	switch {
 	case several:
 		b.shared = true

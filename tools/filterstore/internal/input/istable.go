@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/keys"
+	"unicode/utf8"
 )
 
 var (
 	columnName = regexp.MustCompile(`(?i)^(?:\pL+[ _-])?(?:e-?mail|address|(?:tele)?phone|mobile|number|name|id|uuid|key|url|domain|` +
 		`host|ip|hash|md5|sha-?1|sha-?256|date|status|reason|notes?|count)$`)
-	plainWords = regexp.MustCompile(`^\pL[\pL\pM _-]{0,40}$`)
+	plainWords = regexp.MustCompile(`^\pL[\pL\pM _-]*$`)
 	webAddress = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://[^\s/,;|]+/\S*$`)
 	digitsOnly = regexp.MustCompile(`^[0-9]+$`)
 )
@@ -69,7 +70,11 @@ func (s sample) isTable() bool {
 	// A header and its rows, below a title or above a footer.
 	const mostTitles = 10
 	alike := count(rows, func(row sampleRow) bool { return len(row.cells) == len(top.cells) })
-	isHeader := count(top.cells, func(cell []byte) bool { return plainWords.Match(unquote(cell)) }) == len(top.cells)
+	const longestName = 41
+	isName := func(cell []byte) bool {
+		return utf8.RuneCount(unquote(cell)) <= longestName && plainWords.Match(unquote(cell))
+	}
+	isHeader := count(top.cells, isName) == len(top.cells)
 	hasData := slices.ContainsFunc(rows[1:], func(row sampleRow) bool {
 		return several(row) && bytes.ContainsAny(row.text, "0123456789@")
 	})

@@ -49,6 +49,7 @@ func (f *jsonFields) checkAllFound() error {
 
 func (s *splitter) splitJSON(b *Batch, text []byte, final bool) (pos int, err error) {
 	ends, only := newLineEnds(text, final), s.fields.picker.onlyCell()
+	s.fields.picker.reserve(b, bytes.Count(text, []byte{'\n'})+1)
 	for pos < len(text) {
 		end, next := ends.find(pos)
 		if next < 0 {

@@ -87,6 +87,7 @@ func (p *parquetFormat) readStep(b *Batch, n int) (err error) {
 			return err
 		}
 	}
+	p.picker.reserve(b, n)
 	only := p.picker.onlyCell()
 	for row := range n {
 		p.row++

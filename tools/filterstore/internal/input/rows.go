@@ -123,7 +123,7 @@ func (s *splitter) splitRows(b *Batch, text []byte, final bool) (pos int, err er
 	}
 	l := s.layout
 	rows := rowScanner{lineEnds: newLineEnds(text, final), delimiter: l.delimiter, noQuotes: l.noQuotes}
-	b.reserve(bytes.Count(text, []byte{'\n'}) + 1)
+	l.picker.reserve(b, bytes.Count(text, []byte{'\n'})+1)
 	for quote := -1; pos < len(text); pos, s.line = rows.next, s.line+rows.lineCount {
 		if quote < pos {
 			quote = indexFrom(text, pos, '"')

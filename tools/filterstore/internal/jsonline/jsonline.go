@@ -6,11 +6,9 @@ package jsonline
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/bits"
 )
 
 // maxDepth is how deep objects and arrays may lie within each other.
@@ -41,8 +39,10 @@ type Value struct {
 type Finder struct {
 	paths  []path
 	values []Value
-	line   []byte
-	fault  error // the first thing that is wrong with a wanted value
+
+	line       []byte
+	hasEscapes bool
+	fault      error // the first thing that is wrong with a wanted value
 }
 
 // A path is what is still to be matched of a wanted field's name.
@@ -67,7 +67,7 @@ func (f *Finder) Find(line []byte) ([]Value, error) {
 	for i := range f.values {
 		f.values[i].Kind, f.values[i].Text = Missing, nil
 	}
-	f.line, f.fault = line, nil
+	f.line, f.hasEscapes, f.fault = line, bytes.IndexByte(line, '\\') >= 0, nil
 	if len(line) == 0 || line[0] != '{' || f.object(0, 0, f.paths) != len(line) {
 		return nil, ErrSyntax
 	}
@@ -80,8 +80,8 @@ const broken = 1 << 30
 
 // next returns the first byte from pos on that is no space, and its position.
 func (f *Finder) next(pos int) (byte, int) {
-	for ; pos < len(f.line); pos++ {
-		if c := f.line[pos]; c != ' ' && c != '\t' {
+	for line := f.line; uint(pos) < uint(len(line)); pos++ {
+		if c := line[pos]; c > ' ' || c != ' ' && c != '\t' {
 			return c, pos
 		}
 	}
@@ -94,7 +94,7 @@ func (f *Finder) object(pos, depth int, paths []path) int {
 		return pos + 1
 	}
 	for c == '"' {
-		end, escaped := skipString(f.line, pos)
+		end, escaped := f.skipString(pos)
 		colon, at := f.next(end)
 		if colon != ':' {
 			break
@@ -121,12 +121,11 @@ func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
 	escaped := false
 	switch {
 	case c == '"':
-		end, escaped = skipString(f.line, pos)
+		end, escaped = f.skipString(pos)
 	case depth == maxDepth:
 		return broken
 	case c == '{':
-		var room [4]path
-		end = f.object(pos, depth+1, pathsBelow(room[:0], name, paths))
+		end = f.innerObject(name, pos, depth+1, paths)
 	case c == '[':
 		end = f.array(pos, depth+1)
 	default:
@@ -144,14 +143,15 @@ func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
 	return end
 }
 
-// pathsBelow appends what is left of the paths that lead into the object of a name.
-func pathsBelow(dst []path, name []byte, paths []path) []path {
+// innerObject passes over the object of a name, with what is left of the paths that lead into it.
+func (f *Finder) innerObject(name []byte, pos, depth int, paths []path) int {
+	below := make([]path, 0, 4)
 	for _, p := range paths {
 		if n := len(name); n < len(p.rest) && p.rest[n] == '.' && bytes.EqualFold(p.rest[:n], name) {
-			dst = append(dst, path{p.index, p.rest[n+1:], p.exact && bytes.Equal(p.rest[:n], name)})
+			below = append(below, path{p.index, p.rest[n+1:], p.exact && bytes.Equal(p.rest[:n], name)})
 		}
 	}
-	return dst
+	return f.object(pos, depth, below)
 }
 
 func (f *Finder) array(pos, depth int) int {
@@ -203,29 +203,21 @@ func (f *Finder) unescape(quoted []byte) []byte {
 }
 
 // skipString also reports whether the string has an escape.
-func skipString(line []byte, pos int) (end int, escaped bool) {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for pos++; pos < len(line); {
-		if pos+8 <= len(line) {
-			// The lowest bit that is set marks the first quote or backslash among eight bytes.
-			word := binary.LittleEndian.Uint64(line[pos:])
-			quotes, backslashes := word^(ones*'"'), word^(ones*'\\')
-			found := ((quotes-ones)&^quotes | (backslashes-ones)&^backslashes) & highs
-			if found == 0 {
-				pos += 8
-				continue
-			}
-			pos += bits.TrailingZeros64(found) / 8
+func (f *Finder) skipString(start int) (end int, escaped bool) {
+	for pos := start + 1; ; {
+		length := bytes.IndexByte(f.line[pos:], '"')
+		if length < 0 {
+			return broken, false
 		}
-		switch line[pos] {
-		case '"':
-			return pos + 1, escaped
-		case '\\':
-			pos, escaped = pos+1, true
+		if !f.hasEscapes {
+			return pos + length + 1, false
 		}
-		pos++
+		text := f.line[start+1 : pos+length]
+		pos += length + 1
+		if backslashes := len(text) - len(bytes.TrimRight(text, `\`)); backslashes%2 == 0 {
+			return pos, bytes.IndexByte(text, '\\') >= 0
+		}
 	}
-	return broken, false
 }
 
 // skipWord passes over a number, true, false or null.

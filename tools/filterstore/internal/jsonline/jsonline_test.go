@@ -54,3 +54,14 @@ func FuzzFind(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkFind(b *testing.B) {
+	f := NewFinder([][]byte{[]byte("url")})
+	line := []byte(`{"id":12345678,"url":"https://example.com/pppppppppppppp13912345678","lang":"en"}`)
+	b.SetBytes(int64(len(line)))
+	for b.Loop() {
+		if _, err := f.Find(line); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
