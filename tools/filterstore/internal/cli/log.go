@@ -47,7 +47,11 @@ first: the keys added, removed and rejected, and each file with its SHA-256.`,
 		Args:              takes(2, 2),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			return a.withLocalFilter(args[0], args[1], toRead, func(f *filterstore.Filter) error {
+			return a.withLocal(args[0], toRead, func(s localStore) error {
+				f, err := s.open(args[1], "")
+				if err != nil {
+					return err
+				}
 				history, err := f.History()
 				if err != nil {
 					return err

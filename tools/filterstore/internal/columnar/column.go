@@ -63,11 +63,9 @@ func (c *Column) Append(text []byte, ends []int, n int, inexact func(int)) (_ []
 
 // spellerOf returns nil for a type that has no usual spelling.
 func spellerOf(t parquet.Type) speller {
-	var logical format.LogicalTypeValue
-	if annotation := t.LogicalType(); annotation != nil {
-		logical = annotation.Value
-	}
-	switch logical := logical.(type) {
+	switch logical := logicalTypeOf(t).(type) {
+	case *format.NullType: // a data frame's column in which every value is missing
+		return func(dst []byte, _ parquet.Value) ([]byte, bool) { return dst, true }
 	case *format.DecimalType:
 		return decimalSpeller(int(logical.Scale))
 	case *format.DateType:
@@ -92,6 +90,19 @@ func spellerOf(t parquet.Type) speller {
 		return spellFloat
 	}
 	return nil
+}
+
+// logicalTypeOf returns nil for a type that has none.
+func logicalTypeOf(t parquet.Type) format.LogicalTypeValue {
+	if annotation := t.LogicalType(); annotation != nil {
+		return annotation.Value
+	}
+	return nil
+}
+
+func isNullType(logical format.LogicalTypeValue) bool {
+	_, isNull := logical.(*format.NullType)
+	return isNull
 }
 
 func signed(v parquet.Value) int64 {

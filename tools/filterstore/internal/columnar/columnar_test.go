@@ -2,6 +2,7 @@ package columnar
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/format"
 )
 
 func write[T any](t testing.TB, rows []T, options ...parquet.WriterOption) []byte {
@@ -114,6 +116,28 @@ func TestCopyAcrossPagesAndRowGroups(t *testing.T) {
 	got, err := parquet.Read[document](bytes.NewReader(copied.Bytes()), int64(copied.Len()))
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %d rows, %v; want %d, and the same ones", len(got), err, len(want))
+	}
+}
+
+func TestAColumnOfNullsIsCopiedWithAValidType(t *testing.T) {
+	nulls := annotatedType{parquet.Int32Type, &format.LogicalType{Value: &format.NullType{}}}
+	schema := parquet.NewSchema("table", parquet.Group{"Value": parquet.Optional(parquet.Leaf(nulls))})
+	content := write(t, []struct{ Value *int32 }{{}, {}}, schema)
+	if got, err := readColumn(content, 0); err != nil || !slices.Equal(got, []string{"", ""}) {
+		t.Fatal(got, err)
+	}
+	f, _ := Open(bytes.NewReader(content), int64(len(content)))
+	var copied bytes.Buffer
+	w, err := NewWriter(&copied, f, nil)
+	if err := errors.Join(err, w.Copy(f, []int64{1}, nil), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	f, err = Open(bytes.NewReader(copied.Bytes()), int64(copied.Len()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := f.file.Metadata().RowGroups[0].Columns[0].MetaData.Type; got != format.Int32 {
+		t.Fatalf("the column's physical type is %d", got)
 	}
 }
 

@@ -42,6 +42,9 @@ func Open(content io.ReaderAt, size int64) (f *File, err error) {
 		leaf, _ := file.Schema().Lookup(path...)
 		f.leaves = append(f.leaves, leaf)
 	}
+	if f.hasUnknownType() {
+		return nil, damaged(errors.New("a column has an unknown type"))
+	}
 	var inGroups int64
 	for _, group := range file.RowGroups() {
 		inGroups += group.NumRows()
@@ -50,6 +53,22 @@ func Open(content io.ReaderAt, size int64) (f *File, err error) {
 		return nil, damaged(errors.New("its row counts differ"))
 	}
 	return f, nil
+}
+
+// hasUnknownType finds a column that the library takes for one of nulls because it does not know its type.
+func (f *File) hasUnknownType() bool {
+	unexplained := 0
+	for _, leaf := range f.leaves {
+		if isNullType(logicalTypeOf(leaf.Node.Type())) {
+			unexplained++
+		}
+	}
+	for _, element := range f.file.Metadata().Schema {
+		if isNullType(element.LogicalType.Value) {
+			unexplained--
+		}
+	}
+	return unexplained > 0
 }
 
 // Rows returns the number of rows.

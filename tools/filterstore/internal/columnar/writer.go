@@ -20,7 +20,7 @@ const (
 
 // A Writer writes a file of rows that it copies from others. Its calls must not run beside each other.
 type Writer struct {
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	schema *parquet.Schema // of the inputs
 	added  int             // columns of text before theirs
 
@@ -51,7 +51,7 @@ func NewWriter(to io.Writer, like *File, added []string) (w *Writer, err error) 
 			options = append(options, parquet.KeyValueMetadata(pair.Key, pair.Value))
 		}
 	}
-	return &Writer{writer: parquet.NewWriter(to, options...), schema: schema, added: len(added)}, nil
+	return &Writer{writer: parquet.NewGenericWriter[any](to, options...), schema: schema, added: len(added)}, nil
 }
 
 // A group keeps its fields in order, which parquet.Group does not.
@@ -77,8 +77,24 @@ func plainFields(parent parquet.Node) (fields []parquet.Field) {
 
 func (f *plainField) Fields() []parquet.Field { return f.fields }
 
+// Type stores a column of nulls as integers. With the library's own type for those, the footer gets an invalid physical type.
+func (f *plainField) Type() parquet.Type {
+	t := f.Field.Type()
+	if isNullType(logicalTypeOf(t)) {
+		return annotatedType{parquet.Int32Type, t.LogicalType()}
+	}
+	return t
+}
+
+type annotatedType struct {
+	parquet.Type
+	logical *format.LogicalType
+}
+
+func (t annotatedType) LogicalType() *format.LogicalType { return t.logical }
+
 func (f *plainField) Encoding() encoding.Encoding {
-	if was := f.Field.Encoding(); was != nil && (was.Encoding() == format.RLEDictionary || was.Encoding() == format.PlainDictionary) {
+	if was := f.Field.Encoding(); was != nil && (was.Encoding() == format.RLEDictionary || was.Encoding() == parquet.PlainDictionary.Encoding()) {
 		return &parquet.RLEDictionary
 	}
 	return &parquet.Plain
