@@ -3,6 +3,7 @@ package filterstore
 import (
 	"container/list"
 	"context"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -17,7 +18,7 @@ import (
 
 // This file keeps track of the work that Close must wait for, and does what the store does by itself.
 
-// jobs is the long calls, open loaders and background work of a store.
+// jobs is the long calls, open loaders and snapshots, and background work of a store.
 type jobs struct {
 	ctx     context.Context // ends when Close begins
 	cancel  context.CancelCauseFunc
@@ -25,13 +26,13 @@ type jobs struct {
 	slots   chan struct{} // a token for each background merge
 	queue   sync.Mutex    // held by the merge that is next to get a token
 
-	mu      sync.RWMutex // guards loaders, and orders the start of a job with the end of ctx
-	loaders map[*Loader]bool
+	mu   sync.RWMutex // guards open, and orders the start of a job with the end of ctx
+	open map[io.Closer]bool
 }
 
 func (j *jobs) init() {
 	j.ctx, j.cancel = context.WithCancelCause(context.Background())
-	j.slots, j.loaders = make(chan struct{}, 4), map[*Loader]bool{}
+	j.slots, j.open = make(chan struct{}, 4), map[io.Closer]bool{}
 }
 
 // begin registers work that Close waits for. It fails once Close has begun.
@@ -81,29 +82,29 @@ func (j *jobs) takeSlot() (release func()) {
 	}
 }
 
-func (j *jobs) enrol(l *Loader) error {
+func (j *jobs) enrol(l io.Closer) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.ctx.Err() != nil {
 		return errStoreClosed
 	}
-	j.loaders[l] = true
+	j.open[l] = true
 	return nil
 }
 
-func (j *jobs) dismiss(l *Loader) {
+func (j *jobs) dismiss(l io.Closer) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	delete(j.loaders, l)
+	delete(j.open, l)
 }
 
-// stop refuses new jobs, closes the loaders, and waits for all else.
+// stop refuses new jobs, closes the loaders and snapshots, and waits for all else.
 func (j *jobs) stop() {
 	j.mu.Lock()
 	j.cancel(errStoreClosed)
-	loaders := slices.Collect(maps.Keys(j.loaders))
+	open := slices.Collect(maps.Keys(j.open))
 	j.mu.Unlock()
-	for _, l := range loaders {
+	for _, l := range open {
 		_ = l.Close()
 	}
 	j.running.Wait()
@@ -248,7 +249,7 @@ func (t *ticker) tick() {
 		// Most filters have nothing to do, and are not worth a goroutine.
 		busy := slices.DeleteFunc(slices.Clone(awake), func(f *filter) bool { return !f.needsTick() })
 		_ = inParallel(s, busy, (*filter).tick) // each has reported its own failure
-	case s.readOnly.Load() && t.ticks%deletedFileTicks == 0:
+	case s.readOnly.Load() && s.export == nil && t.ticks%deletedFileTicks == 0:
 		s.dropDeleted(awake, t.ticks%(10*sleeperTicks) == 0)
 	}
 	for _, f := range awake {
@@ -263,7 +264,11 @@ func (s *Store) checkReplaced() {
 	if s.Err() != nil {
 		return
 	}
-	reopen, err := s.catalog.CheckReplaced()
+	check := s.catalog.CheckReplaced
+	if s.export != nil {
+		check = s.export.checkReplaced
+	}
+	reopen, err := check()
 	if lock := s.lock.Load(); err == nil && lock != nil && lock.Moved() {
 		err = damage.In(s.dir, "it was removed or replaced while the store was open; open the store again")
 	}

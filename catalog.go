@@ -362,6 +362,8 @@ func (s *Store) find(name string) (*format.Filter, error) {
 	check := s.Err()
 	if !s.readOnly.Load() {
 		check = s.checkExists(name)
+	} else if s.export != nil {
+		check = cmp.Or(check, format.ErrorOf(name, ErrNotFound)) // its one filter is open from the start
 	}
 	if check != nil {
 		return nil, check
@@ -378,6 +380,10 @@ func (s *Store) Filters() (names []string, err error) {
 	err = s.jobs.run(context.Background(), func(context.Context) error {
 		if err := s.Err(); err != nil && s.readOnly.Load() {
 			return err
+		}
+		if s.export != nil {
+			names = []string{s.export.filter.name()}
+			return nil
 		}
 		names, err = s.catalog.Names(s.clock.SteadyNanos())
 		return err

@@ -23,6 +23,9 @@ const (
 	Counting Kind = "counting"
 	// Exact takes numbers, removes and lists them, and is never wrong.
 	Exact Kind = "exact"
+	// Static takes any keys and is the smallest. It is built once, by a [Store.Rebuild] or its first [Loader].
+	// It has false positives and cannot remove. Keys that are added later take about five bytes each.
+	Static Kind = "static"
 )
 
 // KeyType says which spellings are the same key. It is stored with a filter and
@@ -54,7 +57,7 @@ type Config struct {
 	// Capacity is the number of keys expected; 0 means unknown. A filter keeps
 	// its rate past it by growing, at some cost in space and lookup time.
 	Capacity uint64
-	// FPRate is the highest false-positive rate. 0 means 0.01 in a Bloom filter
+	// FPRate is the highest false-positive rate. 0 means 0.01 in a Bloom or Static filter
 	// and [LowRate] in a Counting filter. Exact filters have none.
 	FPRate float64
 	// Kind is the kind of filter.

@@ -41,6 +41,8 @@ type filter struct {
 	id         uint64
 	record     atomic.Pointer[format.Filter] // as last committed, or last read
 	following  atomic.Bool                   // the store is read-only
+	hasAdopted atomic.Bool                   // it has, or has had, adopted layers
+	frozen     *snapshot                     // what a filter that never changes holds, or nil
 	idleTicks  atomic.Int32
 	handle     Filter
 	ctx        context.Context // ends, with the reason, when the filter is deleted or closed
@@ -118,6 +120,9 @@ func (f *Filter) InRegion(region string) (*Filter, error) {
 func (f *filter) writable() error {
 	if f.ctx.Err() != nil {
 		return context.Cause(f.ctx)
+	}
+	if f.frozen != nil {
+		return ErrReadOnly
 	}
 	return f.store.writable()
 }
@@ -265,13 +270,16 @@ func (f *filter) retire(why error, deleted bool) (wasAwake bool) {
 	}
 	v := f.vacate()
 	f.log.Unlock()
+	if f.frozen != nil && wasAwake {
+		f.frozen.release()
+	}
 	v.release()
 	return wasAwake
 }
 
 // sleep has the filter give back its mappings and its memory, unless it is in the middle of something.
 func (f *filter) sleep() {
-	if !f.flushing.tryTake() {
+	if f.frozen != nil || !f.flushing.tryTake() {
 		return
 	}
 	defer f.flushing.release()

@@ -3,6 +3,7 @@ package filterstore
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"unsafe"
 
@@ -49,6 +50,22 @@ type batch struct {
 }
 
 func (b batch) len() int { return len(b.keys) + len(b.strings) + len(b.numbers) }
+
+// texts returns n keys from an index on as bytes.
+func (b batch) texts(at, n int) [][]byte {
+	if b.keys != nil {
+		return b.keys[at : at+n]
+	}
+	texts := make([][]byte, n)
+	for i := range texts {
+		if b.strings != nil {
+			texts[i] = bytesOf(b.strings[at+i])
+		} else {
+			texts[i] = strconv.AppendUint(nil, b.numbers[at+i], 10)
+		}
+	}
+	return texts
+}
 
 // values fills dst from the keys that start at an index.
 func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
@@ -97,10 +114,7 @@ func (k *valuer) eachChange(b batch, use func(values []uint64) error) error {
 	if passed || !k.keyType.HasRanges() || b.numbers != nil {
 		return err
 	}
-	for _, key := range b.strings {
-		b.keys = append(b.keys, bytesOf(key))
-	}
-	return k.keyType.ExpandRanges(b.keys, make([]uint64, pieceLen), func(numbers []uint64) error {
+	return k.keyType.ExpandRanges(b.texts(0, b.len()), make([]uint64, pieceLen), func(numbers []uint64) error {
 		return k.eachPiece(batch{numbers: numbers}, use)
 	})
 }

@@ -292,7 +292,7 @@ func (s *Store) draftOver(name string, cfg Config, old *format.Filter) (*filter,
 	}
 	r := old.Clone()
 	settings.KeyRule = old.KeyRule
-	r.Settings, r.Layers, r.Runs, r.Journals = settings, nil, nil, nil
+	r.Settings, r.Layers, r.Adopted, r.Runs, r.Journals = settings, nil, nil, nil, nil
 	return s.newFilter(s.catalog.Path, r)
 }
 
@@ -329,10 +329,11 @@ func (w *rewrite) asContents(layers []format.Layer, action Action, bound uint64)
 	if err != nil {
 		return nil, err
 	}
-	ofAllEpochs := min(format.SizeOf(layers...).Keys, bound)
+	adoptedKeys, _ := measureAdopted(w.Spared)
+	ofAllEpochs := min(format.SizeOf(layers...).Keys, bound) + adoptedKeys
 	entry, err := w.filter.approve(w.Ctx, action, Outcome{Count: ofAllEpochs, Added: ofAllEpochs})
 	return func(r *format.Filter) {
-		r.Settings, r.Layers, r.Runs = w.Settings, layers, nil
+		r.Settings, r.Layers, r.Adopted, r.Runs = w.Settings, layers, nil, nil
 		r.Note(entry)
 		w.filter.setAccepted(r, keys)
 	}, err
@@ -444,7 +445,8 @@ func (r *rebuild) commit(ctx context.Context) error {
 		enter(record)
 		record.Journals = record.Journals[len(superseded):]
 		if r.imported != nil {
-			record.Cursor, record.History = r.imported.record.Cursor, r.imported.record.History
+			from := r.imported.record
+			record.Cursor, record.History, record.Adopted = from.Cursor, from.History, from.Adopted
 		}
 	})
 	if err != nil {

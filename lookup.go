@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -20,7 +21,7 @@ import (
 // lock: only to index changes that it is the first to look at, or in a
 // read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (bool, error) {
-	// valuer.value and filter.count are written out: the fewer instructions a call
+	// valuer.value is written out: the fewer instructions a call
 	// has, the more calls the processor overlaps while it waits for memory.
 	var (
 		value uint64
@@ -37,10 +38,22 @@ func (f *Filter) Has(key []byte) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if count := f.peek(value); count < codec.Unready {
+	// The flag is read last, since the lookup may be what finds that the filter has adopted bits.
+	count := f.peek(value)
+	if count < codec.Unready && !f.hasAdopted.Load() {
 		return count > 0, nil
 	}
-	count, err := f.countSlowly(value)
+	return f.hasSlowly(key, value, count)
+}
+
+// hasSlowly ends a lookup that peek could not, or did not do all of.
+func (f *Filter) hasSlowly(key []byte, value uint64, count uint32) (_ bool, err error) {
+	if count >= codec.Unready {
+		count, err = f.countSlowly(value)
+	}
+	if count == 0 && err == nil && f.hasAdopted.Load() {
+		return f.hasOneWithAdopted(key, true)
+	}
 	return count > 0, err
 }
 
@@ -49,29 +62,42 @@ func (f *Filter) HasString(key string) (bool, error) { return f.Has(bytesOf(key)
 
 // HasUint64 is [Filter.Has] for the decimal text of n.
 func (f *Filter) HasUint64(n uint64) (bool, error) {
-	var err error
+	value, err := n, error(nil)
 	switch {
 	case f.plainNumbers:
 	case f.exact:
-		n, err = f.keyType.NumberUint64(n)
+		value, err = f.keyType.NumberUint64(n)
 	default:
-		n, err = f.keyType.HashUint64(n)
+		value, err = f.keyType.HashUint64(n)
 	}
 	if err != nil {
 		return false, err
 	}
-	count := f.peek(n)
-	if count >= codec.Unready {
-		count, err = f.countSlowly(n)
+	count := f.peek(value)
+	if count < codec.Unready && !f.hasAdopted.Load() {
+		return count > 0, nil
 	}
-	return count > 0, err
+	return f.hasSlowly(strconv.AppendUint(make([]byte, 0, 20), n, 10), value, count)
 }
 
 // Count returns how often key was added to a Counting filter, less its
 // removals. A false positive makes it too high, never too low. In the other
 // kinds it is 0 or 1.
 func (f *Filter) Count(key []byte) (uint64, error) {
-	count, err := f.count(f.value(key))
+	value, err := f.value(key)
+	if err != nil {
+		return 0, err
+	}
+	count := f.peek(value)
+	if count >= codec.Unready {
+		if count, err = f.countSlowly(value); err != nil {
+			return 0, err
+		}
+	}
+	found, err := f.hasSlowly(key, value, min(count, 1))
+	if found {
+		count = max(count, 1)
+	}
 	return uint64(count), err
 }
 
@@ -90,16 +116,6 @@ func (f *Filter) HasStringBatch(dst []bool, keys []string) ([]bool, error) {
 // HasUint64Batch is [Filter.HasBatch] for numbers.
 func (f *Filter) HasUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
 	return f.hasBatch(dst, batch{numbers: numbers})
-}
-
-func (f *filter) count(value uint64, err error) (uint32, error) {
-	if err != nil {
-		return 0, err
-	}
-	if count := f.peek(value); count < codec.Unready {
-		return count, nil
-	}
-	return f.countSlowly(value)
 }
 
 // peek counts a value when nothing stands in the way, and else gives codec.Unready
@@ -242,11 +258,16 @@ func (f *Filter) hasPiece(dst []bool, keys batch, at int) error {
 	if err := f.values(values, keys, at); err != nil {
 		return err
 	}
-	counts, err := f.lookUp(w, values)
-	for i, n := range counts[:min(len(counts), len(dst))] {
-		dst[i] = n > 0
+	if !f.hasAdopted.Load() {
+		counts, err := f.lookUp(w, values)
+		for i, n := range counts[:min(len(counts), len(dst))] {
+			dst[i] = n > 0
+		}
+		if err != nil || !f.hasAdopted.Load() {
+			return err
+		}
 	}
-	return err
+	return f.hasWithAdopted(dst, keys, at, true)
 }
 
 // sharedBatch is a batch that several goroutines work on. It is pooled, with

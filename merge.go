@@ -156,7 +156,7 @@ func (f *filter) policy(epoch int64) build.Policy {
 	}
 	var bytes int64
 	for _, l := range c.record.Layers {
-		if l.Epoch == epoch {
+		if l.Epoch == epoch && !l.IsFinal() {
 			bytes += format.SizeOf(l).Bytes
 		}
 	}
@@ -184,7 +184,7 @@ func (f *filter) mergeAll(ctx context.Context) error {
 	if err := f.flushAll(ctx, true); err != nil {
 		return err
 	}
-	for runs := f.record.Load().Runs; len(runs) > 0 && f.kind.Folds(); runs = f.record.Load().Runs {
+	for runs := f.record.Load().Runs; len(runs) > 0; runs = f.record.Load().Runs {
 		if err := f.foldStep(ctx, nextFold(runs, runs[0].Epoch)); err != nil {
 			return err
 		}
@@ -285,7 +285,7 @@ func (f *filter) flushOldest(ctx context.Context, intoLayers bool) error {
 		}
 	}
 	// A journal must not overtake the runs before it, which may hold the opposite change.
-	direct := !slices.ContainsFunc(r.Runs, func(r format.Run) bool { return r.Epoch == epoch }) && f.kind.Folds() &&
+	direct := !slices.ContainsFunc(r.Runs, func(r format.Run) bool { return r.Epoch == epoch }) &&
 		policy.CanRewriteAtOnce() && (intoLayers || uint64(set.Len()) >= policy.WorthRewrite(paused))
 	switch {
 	case direct && intoLayers:

@@ -16,7 +16,7 @@ const leastMirrored = 128 << 10
 func (f *filter) mirrorable(n int) (last format.Layer, ok bool) {
 	r := f.contents.record
 	// A fixed filter counts each key that it journals, and with a mirror some are journaled twice.
-	if f.window != nil || r.Fixed || !f.kind.Estimates || len(r.Layers) == 0 && r.Capacity == 0 {
+	if f.window != nil || r.Fixed || !f.kind.Mirrors || len(r.Layers) == 0 && r.Capacity == 0 {
 		return last, false
 	}
 	capacity := r.Capacity

@@ -24,7 +24,10 @@ func (s *segment) mapFile() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.mapping == nil {
-		m, err := s.store.folder.FS.Map(s.path, false)
+		m, err := &osfs.Mapping{Data: s.inExport}, error(nil)
+		if s.inExport == nil {
+			m, err = s.store.folder.FS.Map(s.path, false)
+		}
 		if err != nil {
 			return damage.Classify(s.path, err)
 		}
@@ -78,7 +81,7 @@ func (s *segment) touch(n int) error {
 		return err
 	}
 	s.span.MarkReady(uint64(n))
-	if len(s.tail.index) > 0 {
+	if s.codec == format.SortedPages {
 		s.sorted.Learn(n)
 	}
 	return nil
@@ -123,15 +126,18 @@ func (s *segment) warm() error {
 	})
 }
 
-func (s *segment) readMapped(first int, pages []byte) error {
-	if err := s.open(); err != nil {
-		return err
+// readMapped is readWithTail for a file that can only be reached through its mapping.
+func (s *segment) readMapped(first int, pages []byte) (rawTail []byte, err error) {
+	if err := s.mapFile(); err != nil {
+		return nil, err
 	}
 	s.mapping.WillNeed(first*pageSize, len(pages))
-	return s.guard(func() error {
+	err = s.guard(func() error {
 		copy(pages, s.mapping.Data[first*pageSize:])
-		return s.checkPages(s.tail, first, pages)
+		rawTail = slices.Clone(s.mapping.Data[s.pageBytes():])
+		return s.checkCopy(rawTail, first, pages)
 	})
+	return rawTail, err
 }
 
 // mappedSegments returns the segments of some filters that lookups have read.

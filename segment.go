@@ -25,7 +25,7 @@ import (
 const (
 	pageSize     = format.PageSize
 	sumSize      = format.SumSize
-	footerSize   = 32
+	footerSize   = format.FooterSize
 	segmentMagic = "FSSEGMNT"
 	maxTailSize  = 1 << 20
 )
@@ -39,6 +39,9 @@ type segment struct {
 	osfs.Shared
 	store *Store
 	path  string
+	codec format.Codec
+	// inExport is the whole file, if it lies inside an export.
+	inExport []byte
 
 	mu      sync.Mutex // guards mapping, and the writing of tail
 	mapping *osfs.Mapping
@@ -56,8 +59,8 @@ type tail struct {
 }
 
 // newSegment returns a segment of a filter in a folder, with nothing open and no holder.
-func (s *Store) newSegment(folder *format.Folder, filter uint64, r format.Segment) *segment {
-	made := &segment{Segment: r, store: s}
+func (s *Store) newSegment(folder *format.Folder, filter uint64, codec format.Codec, r format.Segment) *segment {
+	made := &segment{Segment: r, store: s, codec: codec}
 	made.span.Init(r.Pages)
 	if r.File == 0 {
 		made.opened.Store(true)
@@ -116,32 +119,46 @@ func (s *segment) checkPages(t tail, first int, pages []byte) error {
 // read fills pages, from the page numbered first, and verifies them afresh. It
 // reads the file and not the mapping, so that the kernel reads ahead and the
 // process's resident size stays flat.
-func (s *segment) read(first int, pages []byte) (err error) {
+func (s *segment) read(first int, pages []byte) error {
+	_, err := s.readWithTail(first, pages)
+	return err
+}
+
+// readWithTail is read, and also returns the file's tail.
+func (s *segment) readWithTail(first int, pages []byte) (rawTail []byte, err error) {
 	defer func() {
 		if errors.Is(err, ErrCorrupt) {
 			s.forget() // so that lookups meet the damage too
 		}
 	}()
+	if s.inExport != nil {
+		return s.readMapped(first, pages)
+	}
 	file, err := s.store.folder.FS.Open(s.path)
 	if errors.Is(err, fs.ErrNotExist) && s.store.readOnly.Load() && s.mapped.Load() {
 		return s.readMapped(first, pages) // the writer has moved on
 	}
 	if err != nil {
-		return damage.Classify(s.path, err)
+		return nil, damage.Classify(s.path, err)
 	}
 	defer file.Close()
 	size, err := file.Size()
 	if err := cmp.Or(err, s.checkSize(size)); err != nil {
-		return err
+		return nil, err
 	}
-	rest := make([]byte, size-int64(s.pageBytes()))
+	rawTail = make([]byte, size-int64(s.pageBytes()))
 	if _, err := file.ReadAt(pages, int64(first)*pageSize); err != nil {
-		return damage.Classify(s.path, err)
+		return nil, damage.Classify(s.path, err)
 	}
-	if _, err := file.ReadAt(rest, int64(s.pageBytes())); err != nil {
-		return damage.Classify(s.path, err)
+	if _, err := file.ReadAt(rawTail, int64(s.pageBytes())); err != nil {
+		return nil, damage.Classify(s.path, err)
 	}
-	t, err := s.parseTail(rest)
+	return rawTail, s.checkCopy(rawTail, first, pages)
+}
+
+// checkCopy verifies a copy of the tail, and of pages from the one numbered first.
+func (s *segment) checkCopy(rawTail []byte, first int, pages []byte) error {
+	t, err := s.parseTail(rawTail)
 	if err != nil {
 		return err
 	}
@@ -198,7 +215,7 @@ func (set *segmentSet) useRuns(from *contents, runs []format.Run) {
 
 func (set *segmentSet) segment(described format.Segment) *segment {
 	if described.File == 0 {
-		return set.store.newSegment(set.folder, set.filter, described)
+		return set.store.newSegment(set.folder, set.filter, format.BloomPages, described)
 	}
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -221,11 +238,11 @@ func (set *segmentSet) Counter(r format.Layer) build.Counter {
 }
 
 // Write syncs the new file in the background.
-func (set *segmentSet) Write(r format.Segment, pages []byte, index sorted.Index) (format.Segment, error) {
+func (set *segmentSet) Write(codec format.Codec, r format.Segment, pages []byte, index sorted.Index) (format.Segment, error) {
 	r.File, r.Pages = format.NewID(), len(pages)/pageSize
 	tail := encodeTail(set.filter, r.File, pages, index)
 	r.Sum = damage.Sum(tail)
-	s := set.store.newSegment(set.folder, set.filter, r)
+	s := set.store.newSegment(set.folder, set.filter, codec, r)
 	s.Obsolete.Store(true)
 	s.Hold()
 	set.mu.Lock()

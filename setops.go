@@ -92,6 +92,9 @@ func (w *rewrite) combine(layers []format.Layer, sources []*Filter, operation se
 			if err := w.Kind.Joinable(s.record.Settings, w.Settings); err != nil { // it may have been rebuilt since
 				return err
 			}
+			if len(s.record.Adopted) > 0 {
+				return format.ErrorOf(source.name(), errAdoptedSource)
+			}
 			w.use(s.view.contents, s.record.Layers...)
 			w.useRuns(s.view.contents, s.record.Runs)
 			if layers, err = operation(&w.Job, layers, s.contentsFrom(w.filter.window.OldestKept())); err != nil {

@@ -3,12 +3,77 @@ package filterstore
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/pending"
 )
+
+// Snapshot is a filter that never changes: a [Filter] as it was at one moment, or
+// an export. All its answers, its Stats and its History describe the same
+// contents. Calls that would change it give [ErrReadOnly]. Keys with a TTL still expire.
+type Snapshot struct {
+	*Filter
+	ownStore bool
+	closed   sync.Once
+}
+
+// Snapshot returns the filter as it is now. Until the snapshot or the store is
+// closed, it keeps the filter's present files on the disk, and a table of its pending keys in memory.
+func (f *Filter) Snapshot() (*Snapshot, error) {
+	s, err := f.snapshot()
+	if err != nil {
+		return nil, err
+	}
+	frozen, err := f.store.freeze(f.store.catalog.Path, s, s.view.contents.segments)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := &Snapshot{Filter: &Filter{frozen, f.valuer}}
+	if err := f.store.jobs.enrol(snapshot); err != nil {
+		return nil, errors.Join(err, snapshot.Close())
+	}
+	return snapshot, nil
+}
+
+// freeze returns a filter that always holds what a snapshot does, which it takes over.
+func (s *Store) freeze(path string, of *snapshot, segments map[uint64]*segment) (f *filter, err error) {
+	defer func() {
+		if err != nil {
+			of.release()
+		}
+	}()
+	if f, err = s.newFilter(path, of.record); err != nil {
+		return nil, err
+	}
+	for _, set := range of.pending[len(of.tables):] {
+		t, net, err := set.NewTable()
+		if err != nil {
+			return nil, err
+		}
+		of.tables, of.values, set.Net = append(of.tables, t), append(of.values, t.Len()), cmp.Or(set.Net, net)
+	}
+	f.frozen = of
+	f.setContents(of.record, segments)
+	return f, nil
+}
+
+// Close releases the snapshot's files and memory. Calls that are running end first,
+// and later ones give [ErrClosed]. A second Close does nothing.
+func (s *Snapshot) Close() (err error) {
+	s.closed.Do(func() {
+		if s.ownStore {
+			err = s.store.Close()
+			return
+		}
+		s.retire(fmt.Errorf("the snapshot is %w", ErrClosed), false)
+		s.store.jobs.dismiss(s)
+	})
+	return err
+}
 
 // snapshot is a filter at one moment. It stays readable, whatever this process
 // does to the filter, until it is released.
@@ -29,6 +94,9 @@ func (f *filter) capture(withTables bool) (*snapshot, error) {
 		return nil, err
 	}
 	defer f.log.Unlock()
+	if f.frozen != nil {
+		return f.frozen.again(f.view.Load()), nil
+	}
 	if withTables {
 		if err := f.log.FillTables(); err != nil {
 			return nil, err
@@ -38,7 +106,8 @@ func (f *filter) capture(withTables bool) (*snapshot, error) {
 	s.view.pin()
 	// The record runs ahead of the contents while a commit is being published.
 	r, shown := s.record, f.contents.record
-	r.Settings, r.History, r.Accepted, r.Layers, r.Runs, r.Journals = shown.Settings, shown.History, shown.Accepted, shown.Layers, shown.Runs, nil
+	r.Settings, r.History, r.Accepted = shown.Settings, shown.History, shown.Accepted
+	r.Layers, r.Adopted, r.Runs, r.Journals = shown.Layers, shown.Adopted, shown.Runs, nil
 	for _, set := range s.pending {
 		r.Journals, r.Updated = append(r.Journals, set.Record), max(r.Updated, set.ChangedAt())
 	}
@@ -74,6 +143,20 @@ func (f *filter) snapshot() (s *snapshot, err error) {
 			return nil, err
 		}
 	}
+}
+
+// again returns a copy of a snapshot, on a view of the same contents, to be released by itself.
+func (s *snapshot) again(v *view) *snapshot {
+	copied := *s
+	copied.view, copied.record = v, s.record.Clone()
+	v.pin()
+	for _, t := range s.tables {
+		t.Hold()
+	}
+	for _, set := range s.pending {
+		set.Hold()
+	}
+	return &copied
 }
 
 func (s *snapshot) release() {

@@ -14,6 +14,7 @@ type Stats struct {
 	// Count is the number of keys. It is exact in an Exact filter; counts each
 	// copy in a Counting filter; and is an estimate of the distinct keys in a
 	// Bloom filter, where with a TTL a key counts in each half-window that added it.
+	// In a fixed filter it is the number that counts against the capacity.
 	Count uint64
 	// Capacity is how many keys fit before the filter grows or is full; 0 if nothing bounds it.
 	Capacity uint64
@@ -21,6 +22,8 @@ type Stats struct {
 	FPRate float64
 	// Layers is the number of layers that a lookup reads.
 	Layers int
+	// Adopted names the scheme of the library whose bits the filter has adopted, if any. Count and FPRate include those.
+	Adopted string
 	// Bytes is the size on disk, with JournalBytes.
 	Bytes int64
 
@@ -70,6 +73,11 @@ func (f *filter) statsOf(s *snapshot) (Stats, error) {
 	if r.Fixed || !f.kind.Exact && stats.Layers <= 1 && stats.Count <= r.Capacity {
 		stats.Capacity = r.Capacity // the first layer's margin is not the caller's to plan with
 	}
+	adoptedKeys, adoptedRate := measureAdopted(r.Adopted)
+	stats.Count, stats.FPRate, stats.Layers = stats.Count+adoptedKeys, stats.FPRate+adoptedRate-stats.FPRate*adoptedRate, stats.Layers+len(r.Adopted)
+	if len(r.Adopted) > 0 {
+		stats.Adopted = string(r.Adopted[0].Adopted.Scheme)
+	}
 	count := int64(stats.Count)
 	for _, run := range r.Runs {
 		if run.Epoch >= oldest {
@@ -91,6 +99,12 @@ func (f *filter) statsOf(s *snapshot) (Stats, error) {
 	}
 	for _, set := range s.pending {
 		if f.kind.Counts {
+			count += set.Net
+		}
+	}
+	if r.Fixed && f.kind.Estimates {
+		count = int64(r.Accepted)
+		for _, set := range s.pending {
 			count += set.Net
 		}
 	}

@@ -77,6 +77,7 @@ type Store struct {
 	budget  *budget.Budget
 	folder  *format.Folder
 	catalog *catalog.Catalog
+	export  *exportFile               // in place of the folder and the catalog, or nil
 	lock    atomic.Pointer[osfs.Lock] // in the writer
 
 	admin    sync.Mutex
@@ -91,6 +92,9 @@ type Store struct {
 // Open opens the store in dir, and creates it if it is missing and opts does
 // not say ReadOnly. A nil opts means the defaults. It reads no filter's pages.
 // One writer at a time opens a store; the next gets [ErrLocked].
+//
+// With ReadOnly, dir may also be a file that [Filter.Export] has written. It is
+// then a store of that one filter; see [OpenFile].
 func Open(dir string, opts *Options) (*Store, error) {
 	o := *cmp.Or(opts, new(Options))
 	s, err := newStore(dir, o)
@@ -150,6 +154,9 @@ func (s *Store) exists() (bool, error) {
 }
 
 func (s *Store) openReader() error {
+	if info, err := s.folder.FS.Stat(s.dir); err == nil && info.Mode().IsRegular() {
+		return s.openExportFile(info)
+	}
 	if exists, err := s.exists(); err != nil || !exists {
 		return cmp.Or(err, fmt.Errorf("store %s: %w", s.dir, ErrNotFound))
 	}
@@ -208,6 +215,9 @@ func (s *Store) Promote(ctx context.Context) error {
 
 // tryPromoting is one try of Promote. The caller holds s.admin.
 func (s *Store) tryPromoting(ctx context.Context) error {
+	if s.export != nil {
+		return ErrReadOnly
+	}
 	if err := s.Err(); err != nil || !s.readOnly.Load() {
 		return err
 	}
@@ -379,6 +389,7 @@ func (s *Store) saveLengths() error {
 func (s *Store) letGo() error {
 	s.jobs.stop()
 	s.catalog.Close()
+	s.export.close()
 	if lock := s.lock.Load(); lock != nil {
 		return lock.Close()
 	}

@@ -77,11 +77,14 @@ func copyBlocks(ctx context.Context, memory *budget.Budget, progress *build.Prog
 	return context.Cause(ctx)
 }
 
-// blocks reads the snapshot, and verifies all that it reads.
-func (s *snapshot) blocks() blocks {
-	layers, files := s.record.AllLayers(), segmentReader(s.view.contents.segments)
+// blocks reads the snapshot, and verifies all that it reads. It sets tail to that of each segment.
+func (s *snapshot) blocks(tail *[]byte) blocks {
+	layers := s.record.AllLayers()
 	return blocks{
-		segment: func(i, n int, pages []byte) error { return files.Read(layers[i].Segments[n], 0, pages) },
+		segment: func(i, n int, pages []byte) (err error) {
+			*tail, err = s.view.contents.segments[layers[i].Segments[n].File].readWithTail(0, pages)
+			return err
+		},
 		journal: func(i, at int, words []uint64) error { return s.pending[i].CopyWords(words, at) },
 	}
 }
@@ -136,7 +139,7 @@ func (w *rewrite) copyIn(from *format.Filter, source blocks) (*format.Filter, er
 }
 
 // Export writes the filter as it is now, with its settings, history and cursor,
-// as one checksummed stream for [Store.Import]. It verifies all that it reads. The
+// as one checksummed stream for [Store.Import] or [OpenFile]. It verifies all that it reads. The
 // filter stays in use meanwhile, and may be open read-only.
 func (f *Filter) Export(ctx context.Context, w io.Writer) error {
 	return f.store.jobs.run(ctx, func(ctx context.Context) error {
@@ -145,12 +148,15 @@ func (f *Filter) Export(ctx context.Context, w io.Writer) error {
 			return err
 		}
 		defer s.release()
-		s.record.Expires = 0
+		s.record.Expires, s.record.Aligned = 0, true
 		out, err := format.NewExportWriter(w, s.record)
 		if err != nil {
 			return err
 		}
-		return copyBlocks(ctx, f.store.budget, progressOf(ctx), s.record, s.blocks(), streamBlocks(out.Block))
+		var tail []byte
+		from, to := s.blocks(&tail), streamBlocks(out.Block)
+		to.segment = func(_, _ int, pages []byte) error { return out.Segment(pages, tail) }
+		return copyBlocks(ctx, f.store.budget, progressOf(ctx), s.record, from, to)
 	})
 }
 
@@ -233,6 +239,9 @@ func (w *rewrite) mergeCopy(r *format.Filter) (err error) {
 		defer set.Release()
 		rest.Pending = append(rest.Pending, set)
 	}
+	for _, l := range r.AllLayers()[len(r.Layers):] {
+		w.Spared = append(w.Spared, *l)
+	}
 	r.Layers, err = w.ApplyRest(r.Layers, rest)
 	r.Runs, r.Journals = nil, nil
 	return err
@@ -246,6 +255,9 @@ func (w *rewrite) mergeCopy(r *format.Filter) (err error) {
 func (s *Store) Backup(ctx context.Context, dir string) error {
 	if dir == "" {
 		return errors.New("the backup's directory is not named")
+	}
+	if s.export != nil {
+		return unsupported("an export is one file, and is backed up by copying it")
 	}
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -309,7 +321,7 @@ func (s *Store) backUpFilter(ctx context.Context, entry *format.Filter, to *form
 	w := f.newRewriteIn(ctx, to)
 	defer w.close()
 	w.Progress = progress
-	r, err := w.copyIn(snapshot.record, snapshot.blocks())
+	r, err := w.copyIn(snapshot.record, snapshot.blocks(new([]byte)))
 	if err == nil {
 		err = w.sync()
 	}
@@ -342,6 +354,9 @@ func (s *Store) filterByID(name string, id uint64) (*Filter, error) {
 // changes nothing, and a writer in any process may go on meanwhile.
 func (s *Store) Verify(ctx context.Context) error {
 	return s.jobs.run(ctx, func(ctx context.Context) error {
+		if s.export != nil {
+			return s.export.verify(ctx, s)
+		}
 		if err := s.catalog.Vet(); err != nil {
 			return err
 		}
@@ -384,7 +399,7 @@ type fileCheck struct {
 func (s *Store) checksOf(r *format.Filter) (checks []fileCheck) {
 	for _, l := range r.AllLayers() {
 		for _, described := range l.Segments {
-			if segment := s.newSegment(s.folder, r.ID, described); segment.File != 0 {
+			if segment := s.newSegment(s.folder, r.ID, l.Codec(), described); segment.File != 0 {
 				checks = append(checks, fileCheck{r, segment.path, int64(segment.pageBytes()), func(ctx context.Context) error {
 					return s.budget.Building(ctx, segment.pageBytes(), func(pages []byte) error { return segment.read(0, pages) })
 				}})

@@ -11,8 +11,10 @@ import (
 
 	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/codec"
+	"github.com/filterstore/filterstore/internal/codec/adopted"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/codec/sorted"
+	"github.com/filterstore/filterstore/internal/codec/static"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending"
@@ -26,6 +28,7 @@ import (
 type layer struct {
 	bloom    bloom.Probe  // of Bloom pages
 	sorted   sorted.Probe // of sorted pages
+	static   static.Probe // of Static pages
 	codec    format.Codec
 	segments []*segment    // none in an empty layer or a mirror
 	spans    []*codec.Span // of the segments
@@ -47,7 +50,9 @@ func newLayer(r format.Layer, segmentOf func(format.Segment) *segment) *layer {
 	switch l.codec {
 	case format.BloomPages:
 		l.bloom = bloom.NewProbe(r.Bloom.Shape, l.spans)
-	default:
+	case format.StaticPages:
+		l.static = static.NewProbe(r.Static, indexed, firsts)
+	case format.SortedPages:
 		l.sorted = sorted.NewProbe(indexed, firsts, r.Tier.Universe)
 	}
 	return l
@@ -58,6 +63,8 @@ func (l *layer) peek(value uint64) uint32 {
 	switch l.codec {
 	case format.BloomPages:
 		return bloom.Has(unsafe.Slice(&l.bloom, 1), value)
+	case format.StaticPages:
+		return l.static.Count(value)
 	default:
 		return l.sorted.Count(value)
 	}
@@ -68,6 +75,10 @@ func (l *layer) peekBatch(values []uint64, counts []uint32) (ready bool) {
 	switch l.codec {
 	case format.BloomPages:
 		return l.bloom.HasBatch(values, counts)
+	case format.StaticPages:
+		return l.static.CountBatch(values, counts)
+	case format.AdoptedPages:
+		return l.peekBits(values, counts)
 	default:
 		return l.sorted.CountBatch(values, counts)
 	}
@@ -83,20 +94,30 @@ func (l *layer) stored(value uint64) uint64 {
 
 // segmentOf takes a stored value. The layer has a segment.
 func (l *layer) segmentOf(stored uint64) *segment {
-	if l.codec == format.BloomPages {
+	switch l.codec {
+	case format.BloomPages:
 		i, _ := l.Bloom.Locate(stored)
 		return l.segments[i]
+	case format.StaticPages:
+		return l.segments[l.static.SegmentOf(stored)]
+	case format.AdoptedPages:
+		return l.segments[stored/adopted.PageBits/format.MaxPages]
+	default:
+		return l.segments[l.sorted.SegmentOf(stored)]
 	}
-	return l.segments[l.sorted.SegmentOf(stored)]
 }
 
 // pageOf takes a stored value and its segment, which is open. It may fault.
 func (l *layer) pageOf(s *segment, stored uint64) int {
-	if l.codec == format.BloomPages {
+	switch l.codec {
+	case format.BloomPages:
 		_, page := l.Bloom.Locate(stored)
 		return min(page, max(s.Pages-1, 0))
+	case format.AdoptedPages:
+		return int(stored / adopted.PageBits % format.MaxPages)
+	default:
+		return s.tail.index.Find(stored)
 	}
-	return s.tail.index.Find(stored)
 }
 
 // inPage counts a stored value in its page, which is verified. It may fault.
@@ -104,6 +125,10 @@ func (l *layer) inPage(page *[pageSize]byte, stored uint64) uint32 {
 	switch l.codec {
 	case format.BloomPages:
 		return l.bloom.InPage(page, stored)
+	case format.StaticPages:
+		return l.Static.InPage(page, stored)
+	case format.AdoptedPages:
+		return adopted.InPage(page, stored)
 	default:
 		return sorted.Count(page, stored)
 	}
@@ -187,6 +212,7 @@ type workspace struct {
 	nets           []int32
 	open, screened subset
 	cold           []coldValue
+	hashes         []adopted.Hashes
 	repeats        table.Repeats
 }
 
@@ -326,6 +352,7 @@ type contents struct {
 	stack
 	osfs.Shared
 	record   *format.Filter
+	adopted  []*layer
 	segments map[uint64]*segment // by file
 	bytes    int64
 	planned  int64 // the size of the first layer, once that is computed
@@ -344,7 +371,7 @@ func (f *filter) setContents(r *format.Filter, made map[uint64]*segment) {
 		return newLayer(l, func(described format.Segment) *segment {
 			s := cmp.Or(old.segments[described.File], made[described.File])
 			if s == nil {
-				s = f.store.newSegment(f.store.folder, f.id, described)
+				s = f.store.newSegment(f.store.folder, f.id, l.Codec(), described)
 			}
 			if s.File != 0 && c.segments[s.File] == nil {
 				s.Hold()
@@ -361,6 +388,10 @@ func (f *filter) setContents(r *format.Filter, made map[uint64]*segment) {
 	}
 	for _, l := range r.Layers {
 		c.layers = append(c.layers, open(l))
+	}
+	for _, l := range r.Adopted {
+		c.adopted = append(c.adopted, open(l))
+		f.hasAdopted.Store(true)
 	}
 	for _, r := range r.Runs {
 		c.runs = append(c.runs, run{r.Epoch, r.From, openUnlessEmpty(r.Screen), openUnlessEmpty(r.Adds), openUnlessEmpty(r.Removes)})
@@ -430,6 +461,11 @@ func (f *filter) publish() {
 		}
 		v.held, v.tail = append(v.held, &p.Shared), p
 	}
+	if f.frozen != nil {
+		for _, t := range f.frozen.tables {
+			v.tables, v.held, v.earliest = append(v.tables, t), append(v.held, &t.Shared), min(v.earliest, t.Epoch)
+		}
+	}
 	if f.following.Load() {
 		v.head = &f.store.catalog.Head
 	}
@@ -440,7 +476,7 @@ func (f *filter) publish() {
 			v.probes = append(v.probes, l.bloom)
 		}
 	}
-	if len(v.layers) == 1 && v.layers[0].codec == format.SortedPages && len(v.runs) == 0 && v.tail == nil {
+	if len(v.layers) == 1 && v.layers[0].codec == format.SortedPages && len(v.runs)+len(v.tables) == 0 && v.tail == nil {
 		v.only = &v.layers[0].sorted
 	}
 	for _, s := range v.held {

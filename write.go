@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/filterstore/filterstore/internal/build"
@@ -65,7 +66,7 @@ func (f *Filter) AddUint64Batch(numbers []uint64) error {
 // Counting filters refuse it.
 func (f *Filter) AddIfNew(key []byte) (added bool, err error) {
 	value, err := f.value(key)
-	return f.addIfNew(value, err, renewing)
+	return f.addIfNew(key, value, err, renewing)
 }
 
 // AddIfNewString is [Filter.AddIfNew] for a string.
@@ -73,8 +74,7 @@ func (f *Filter) AddIfNewString(key string) (added bool, err error) { return f.A
 
 // AddIfNewUint64 is [Filter.AddIfNew] for the decimal text of n.
 func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
-	value, err := f.numberValue(n)
-	return f.addIfNew(value, err, renewing)
+	return f.addNumberIfNew(n, renewing)
 }
 
 // AddOnce is [Filter.AddIfNew], but does not renew a key that it finds. With a
@@ -82,7 +82,7 @@ func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
 // "at most once a day" needs. Without a TTL the two are the same.
 func (f *Filter) AddOnce(key []byte) (added bool, err error) {
 	value, err := f.value(key)
-	return f.addIfNew(value, err, once)
+	return f.addIfNew(key, value, err, once)
 }
 
 // AddOnceString is [Filter.AddOnce] for a string.
@@ -90,18 +90,32 @@ func (f *Filter) AddOnceString(key string) (added bool, err error) { return f.Ad
 
 // AddOnceUint64 is [Filter.AddOnce] for the decimal text of n.
 func (f *Filter) AddOnceUint64(n uint64) (added bool, err error) {
-	value, err := f.numberValue(n)
-	return f.addIfNew(value, err, once)
+	return f.addNumberIfNew(n, once)
 }
 
-func (f *filter) addIfNew(value uint64, keyErr error, how judging) (bool, error) {
+func (f *Filter) addNumberIfNew(n uint64, how judging) (bool, error) {
+	var text []byte
+	if f.hasAdopted.Load() {
+		text = strconv.AppendUint(nil, n, 10)
+	}
+	value, err := f.numberValue(n)
+	return f.addIfNew(text, value, err, how)
+}
+
+// addIfNew also adds a key that only the adopted bits have, so that a rebuild that is under way keeps it.
+func (f *Filter) addIfNew(key []byte, value uint64, err error, how judging) (bool, error) {
 	if f.kind.Counts {
 		return false, errNoAddIfNew
 	}
-	if keyErr != nil {
-		return false, keyErr
+	known := false
+	if err == nil && f.hasAdopted.Load() {
+		known, err = f.hasOneWithAdopted(key, false)
 	}
-	return f.changeIfNeeded(value, how)
+	if err != nil {
+		return false, err
+	}
+	added, err := f.changeIfNeeded(value, how)
+	return added && !known, err
 }
 
 // AddIfNewBatch appends to dst[:0] the result of [Filter.AddIfNew] for each key
@@ -140,6 +154,13 @@ func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, err
 	if f.kind.Counts {
 		return dst[:0], errNoAddIfNew
 	}
+	var known []bool
+	for at := 0; at < keys.len() && f.hasAdopted.Load(); at += pieceLen {
+		known = append(known, make([]bool, min(pieceLen, keys.len()-at))...)
+		if err := f.hasWithAdopted(known[at:], keys, at, false); err != nil {
+			return dst[:0], err
+		}
+	}
 	dst = slices.Grow(dst[:0], keys.len())
 	err := f.eachPiece(keys, func(values []uint64) error {
 		return f.withRoom(values, format.Add, func(values []uint64) (err error) {
@@ -147,6 +168,9 @@ func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, err
 			return err
 		})
 	})
+	for i := range min(len(dst), len(known)) {
+		dst[i] = dst[i] && !known[i]
+	}
 	return dst, err
 }
 

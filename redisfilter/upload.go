@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -51,6 +52,9 @@ func (c *change) upload(ctx context.Context, from *filterstore.Filter, base []la
 		in, err := format.NewExportReader(r)
 		if err != nil {
 			return err
+		}
+		if len(in.Filter.Adopted) > 0 {
+			return fmt.Errorf("%w: the bits that it has adopted from another library's filter cannot be kept in Redis", errors.ErrUnsupported)
 		}
 		if len(in.Filter.Runs) > 0 {
 			return errHasRuns

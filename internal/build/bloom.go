@@ -14,7 +14,7 @@ import (
 // up to its limit, and the rest go on to the next. fill.go has how a layer is
 // filled, and stage.go how a load saves scratch space.
 var Bloom = &Kind{
-	Name: "bloom", Expires: true, Estimates: true,
+	Name: "bloom", Expires: true, Estimates: true, Mirrors: true,
 	defaultRate: 0.01, codecVersion: bloom.Version, foldBytes: 32, layering: bloomLayering{},
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/filterstore/filterstore/internal/codec/sorted"
+	"github.com/filterstore/filterstore/internal/codec/static"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/format"
 )
@@ -124,14 +125,14 @@ func (c *segmentCutter) cut(n int) error {
 }
 
 func (j *Job) writeSorted(pages []byte) (format.Segment, error) {
-	return j.writeIndexed(pages, func(page *sorted.Page) (first, distinct, total uint64) {
+	return j.writeIndexed(format.SortedPages, pages, func(page *sorted.Page) (first, distinct, total uint64) {
 		distinct, total = sorted.Size(page)
 		return sorted.First(page), distinct, total
 	})
 }
 
 // writeIndexed stores pages with the index of their first values.
-func (j *Job) writeIndexed(pages []byte, describe func(*sorted.Page) (first, distinct, total uint64)) (format.Segment, error) {
+func (j *Job) writeIndexed(codec format.Codec, pages []byte, describe func(*sorted.Page) (first, distinct, total uint64)) (format.Segment, error) {
 	var (
 		s      format.Segment
 		firsts []uint64
@@ -145,7 +146,23 @@ func (j *Job) writeIndexed(pages []byte, describe func(*sorted.Page) (first, dis
 		return s, sorted.ErrBadPage
 	}
 	s.First = firsts[0]
-	return j.Files.Write(s, pages, sorted.AppendIndex(nil, firsts))
+	return j.Files.Write(codec, s, pages, sorted.AppendIndex(nil, firsts))
+}
+
+// IndexOf returns the index of some of a layer's pages, or nil if the layer has none.
+func IndexOf(l *format.Layer, pages []byte) sorted.Index {
+	if !l.IsIndexed() {
+		return nil
+	}
+	first := sorted.First
+	if l.Codec() == format.StaticPages {
+		first = static.First
+	}
+	var firsts []uint64
+	for page := range slices.Chunk(pages, pageSize) {
+		firsts = append(firsts, first((*sorted.Page)(page)))
+	}
+	return sorted.AppendIndex(nil, firsts)
 }
 
 // dropBelow returns the segments of sorted pages that may hold values from a given one on.

@@ -54,7 +54,7 @@ func (s Space) newBloomChanges(settings format.Settings, layers []format.Layer, 
 // applyInPlace is Apply for a journal and Bloom layers of one segment. There is
 // nothing to partition, so the values are read where they are. It reports false for any other case.
 func (j *Job) applyInPlace(layers []format.Layer, set Frozen, epoch int64) (applied []format.Layer, done bool, err error) {
-	if _, isRuns := set.(*runSet); isRuns || j.Kind != Bloom || j.partsFor(j.Settings, layers) > 1 {
+	if _, isRuns := set.(*runSet); isRuns || !j.Kind.Mirrors || j.partsFor(j.Settings, layers) > 1 {
 		return nil, false, nil
 	}
 	err = set.Each(func(values []uint64, _ int32) (err error) {
@@ -316,7 +316,7 @@ func (f *filling) segment(i int, pages []byte) (format.Segment, error) {
 		if bits == oldBits {
 			return old, nil
 		}
-		return f.job.Files.Write(format.Segment{Distinct: keys}, pages, nil)
+		return f.job.Files.Write(format.BloomPages, format.Segment{Distinct: keys}, pages, nil)
 	}
 }
 

@@ -42,7 +42,7 @@ type Counter func(values []uint64, counts []uint32) error
 type Files interface {
 	Reader
 	// Write stores pages and their index as a new segment, and completes its record.
-	Write(s format.Segment, pages []byte, index sorted.Index) (format.Segment, error)
+	Write(codec format.Codec, s format.Segment, pages []byte, index sorted.Index) (format.Segment, error)
 	// Counter looks values up in a layer.
 	Counter(l format.Layer) Counter
 	// Prune deletes the segments that the job has written and that these layers lack.
@@ -68,11 +68,12 @@ type Job struct {
 	Progress *Progress
 	// IsMerge has the job queue for its memory, since thousands of filters may merge at once.
 	IsMerge bool
+	// Spared are layers that the job has written and needs later. They are not pruned.
+	Spared []format.Layer
 	// Removed and Missing count the removals that have found their key, and those that have not.
 	Removed, Missing uint64
 
-	spared  []format.Layer // are still to be read, and so are not pruned
-	folding bool           // the changes are of one range of values only
+	folding bool // the changes are of one range of values only
 }
 
 // Frozen is a set of changes that no longer changes.
@@ -132,11 +133,6 @@ func (j *Job) Join(layers []format.Layer, source Contents) ([]format.Layer, erro
 
 // ApplyRest applies the runs and pending changes of a source whose layers are taken in already.
 func (j *Job) ApplyRest(layers []format.Layer, source Contents) (_ []format.Layer, err error) {
-	// The job may have written the runs itself.
-	for _, r := range source.Runs {
-		j.spared = append(j.spared, r.Adds, r.Removes)
-	}
-	defer func() { j.spared = nil }()
 	for _, set := range append(j.setsOf(source.Runs), source.Pending...) {
 		if layers, err = j.Apply(layers, set, set.Epoch()); err != nil {
 			return nil, err
@@ -150,16 +146,22 @@ func (j *Job) pruned(layers []format.Layer, err error) ([]format.Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return layers, j.Files.Prune(slices.Concat(layers, j.spared))
+	return layers, j.Files.Prune(slices.Concat(layers, j.Spared))
 }
 
 // CopySegment stores pages that come from outside as a segment of a layer, and
 // counts them anew. source names where they come from.
 func (j *Job) CopySegment(l *format.Layer, described format.Segment, pages []byte, source string) (format.Segment, error) {
-	if l.Codec() == format.BloomPages {
+	write := j.writeSorted
+	switch l.Codec() {
+	case format.BloomPages:
 		return j.writeBloom(l.Bloom.Shape, pages)
+	case format.AdoptedPages:
+		return j.Files.Write(format.AdoptedPages, format.Segment{Distinct: bloom.SetBits(pages)}, pages, nil)
+	case format.StaticPages:
+		write = j.writeStatic
 	}
-	s, err := j.writeSorted(pages)
+	s, err := write(pages)
 	if errors.Is(err, sorted.ErrBadPage) || err == nil && s.First != described.First {
 		err = damage.In(source, "its pages are out of order")
 	}
@@ -167,7 +169,7 @@ func (j *Job) CopySegment(l *format.Layer, described format.Segment, pages []byt
 }
 
 func (j *Job) writeBloom(shape bloom.Shape, pages []byte) (format.Segment, error) {
-	return j.Files.Write(format.Segment{Distinct: shape.Keys(bloom.SetBits(pages))}, pages, nil)
+	return j.Files.Write(format.BloomPages, format.Segment{Distinct: shape.Keys(bloom.SetBits(pages))}, pages, nil)
 }
 
 // Progress adds up how far a long call is. Its calls may run side by side.

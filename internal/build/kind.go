@@ -1,6 +1,7 @@
 package build
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -23,6 +24,8 @@ type Kind struct {
 	Expires bool
 	// Estimates says that its layers can only estimate how many keys they hold.
 	Estimates bool
+	// Mirrors says that its layers are Bloom pages, a copy of which can take adds in place.
+	Mirrors bool
 
 	defaultRate  float64
 	codecVersion int
@@ -52,7 +55,7 @@ type layering interface {
 	maxKeys(goal codec.Goal) uint64
 }
 
-var kinds = []*Kind{Bloom, Counting, Exact}
+var kinds = []*Kind{Bloom, Counting, Exact, Static}
 
 // KindNamed returns the kind of a name, or an error that lists them.
 func KindNamed(name string) (*Kind, error) {
@@ -79,14 +82,14 @@ func KindOf(path string, r *format.Filter) (*Kind, error) {
 	if err := k.checkSettings(r.Settings); err != nil {
 		return nil, r.Invalid(path, err)
 	}
+	if len(r.Adopted) > 0 && (k.Removes || r.Keys != "bytes" || r.TTL != 0) {
+		return nil, r.Invalid(path, errors.New("adopted bits need a filter of bytes that never forgets a key"))
+	}
 	if err := k.check(r); err != nil {
 		return nil, r.Invalid(path, err)
 	}
 	return k, nil
 }
-
-// Folds reports whether its layers take in later changes. If not, those stay in runs.
-func (k *Kind) Folds() bool { return k.foldBytes > 0 }
 
 // MaxKeys is the count at which a filter refuses new keys.
 func (k *Kind) MaxKeys(s format.Settings) uint64 {

@@ -53,7 +53,7 @@ func (p Policy) FoldIsDue(runs []format.Run, paused bool) bool {
 		all.Distinct += r.Values()
 		all.Bytes += format.SizeOf(r.Adds, r.Removes, r.Screen).Bytes
 	}
-	return p.Kind.Folds() && (all.Distinct >= p.WorthRewrite(paused) || all.Bytes > min(p.LayerBytes/3, p.FreeDisk/2))
+	return all.Distinct >= p.WorthRewrite(paused) || all.Bytes > min(p.LayerBytes/3, p.FreeDisk/2)
 }
 
 // IsFarBehind reports whether new runs come faster than they are joined and folded.

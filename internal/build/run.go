@@ -33,7 +33,7 @@ func (j *Job) runOf(c *sortedChanges, epoch int64, held Counter, exactly bool) (
 	switch {
 	case j.Kind.Counts:
 	case j.Kind.Removes || exactly:
-		adds = judged(adds, held, func(_, has uint32) uint32 { return 1 - min(has, 1) })
+		adds = judged(adds, held, onlyNew)
 	default:
 		if newShare, err = sampleNew(c.netAdds(), held); err != nil {
 			return format.Run{}, err
@@ -47,6 +47,8 @@ func (j *Job) runOf(c *sortedChanges, epoch int64, held Counter, exactly bool) (
 	r.Net = int64(math.Round(newShare*float64(format.SizeOf(r.Adds).Keys))) - int64(format.SizeOf(r.Removes).Keys)
 	return r, err
 }
+
+func onlyNew(_, has uint32) uint32 { return 1 - min(has, 1) }
 
 // judged returns as many copies of each value as keep says, which is told how many the source and the filter have.
 func judged(source sorted.Source, held Counter, keep func(copies, has uint32) uint32) sorted.Source {
@@ -233,17 +235,19 @@ func side(r format.Run, by int32) format.Layer {
 	return r.Removes
 }
 
-// net returns the values that runs add or remove when all is told. Each change in
-// a run has an effect, so in a set the changes of one value take turns, and they
-// can be summed just as copies are.
+// net returns the values that runs add or remove when all is told.
 func (s *runSet) net(runs []format.Run, by int32) sorted.Source {
 	switch {
 	case !hasSide(runs, by):
 		return nil
 	case !hasSide(runs, -by):
 		return s.sum(runs, by, s.job.Kind.Counts)
+	case s.job.Kind.Counts:
+		return subtract(s.sum(runs, by, true), s.sum(runs, -by, true))
 	}
-	return subtract(s.sum(runs, by, true), s.sum(runs, -by, true))
+	// In a set, the last change of a value stands.
+	earlier, last := runs[:len(runs)-1], runs[len(runs)-1:]
+	return changed(s.net(earlier, by), s.sum(last, by, false), s.sum(last, -by, false))
 }
 
 // sum merges one side of runs in a tree whose halves have about as many values.

@@ -36,6 +36,8 @@ const (
 // than version 1 is stored as that, so that older programs can still read it.
 const Version = 2
 
+var version1Kinds = []string{"bloom", "counting", "exact"}
+
 // Versions says which code gave a filter's bytes their meaning.
 type Versions struct {
 	Format int `json:"format"`
@@ -59,8 +61,11 @@ type Filter struct {
 	Accepted uint64    `json:"accepted,omitempty"` // keys in the layers and runs of a fixed filter whose layers can only estimate them
 	Cursor   []byte    `json:"cursor,omitempty"`
 	Layers   []Layer   `json:"layers,omitempty"`
+	Adopted  []Layer   `json:"adopted,omitempty"`  // the bits of another library's filter
 	Runs     []Run     `json:"runs,omitempty"`     // oldest first
 	Journals []Journal `json:"journals,omitempty"` // oldest first
+	// Aligned, in an export, says that it holds whole segment files that can be mapped.
+	Aligned bool `json:"aligned,omitempty"`
 }
 
 // Run is a set of changes, sorted, that the layers lack. It holds whole values.
@@ -87,11 +92,14 @@ type Journal struct {
 	Words int    `json:"words,omitempty"` // it holds at least so many
 }
 
-// AllLayers points to the filter's layers, and then to those of each run.
+// AllLayers points to the filter's layers, its adopted ones, and those of each run.
 func (f *Filter) AllLayers() []*Layer {
 	var all []*Layer
 	for i := range f.Layers {
 		all = append(all, &f.Layers[i])
+	}
+	for i := range f.Adopted {
+		all = append(all, &f.Adopted[i])
 	}
 	for i := range f.Runs {
 		all = append(all, &f.Runs[i].Adds, &f.Runs[i].Removes, &f.Runs[i].Screen)
@@ -126,6 +134,7 @@ func (f *Filter) BringBack(present int64) (moved bool) {
 func (f *Filter) Clone() *Filter {
 	c := *f
 	c.Layers, c.Runs, c.Journals = slices.Clone(f.Layers), slices.Clone(f.Runs), slices.Clone(f.Journals)
+	c.Adopted = slices.Clone(f.Adopted)
 	return &c
 }
 
@@ -133,7 +142,7 @@ func (f *Filter) Clone() *Filter {
 func (f *Filter) Encode() ([]byte, error) {
 	stored := *f
 	stored.Format = 1
-	if len(f.Runs) > 0 {
+	if len(f.Runs)+len(f.Adopted) > 0 || f.Aligned || !slices.Contains(version1Kinds, f.Kind) {
 		stored.Format = 2
 	}
 	text, err := json.Marshal(&stored)
@@ -190,6 +199,9 @@ func (f *Filter) check() error {
 		if !l.valid() {
 			return fmt.Errorf("layer %d does not fit the filter", i)
 		}
+	}
+	if slices.ContainsFunc(f.Adopted, func(l Layer) bool { return l.Codec() != AdoptedPages }) {
+		return errors.New("an adopted layer has the wrong pages")
 	}
 	for _, r := range f.Runs {
 		if !r.Adds.HoldsWholeValues() || !r.Removes.HoldsWholeValues() || len(r.Screen.Segments) > 0 && r.Screen.Codec() != BloomPages {

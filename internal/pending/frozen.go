@@ -19,11 +19,12 @@ type Frozen struct {
 	// Net is that of the part.
 	Net int64
 
-	part   *Part
-	words  journal.Stretch
-	table  *Table // of exactly these words, or nil
-	mode   table.Mode
-	memory *budget.Budget
+	part      *Part // nil if the words are in no file
+	words     journal.Stretch
+	table     *Table // of exactly these words, or nil
+	changedAt int64
+	mode      table.Mode
+	memory    *budget.Budget
 }
 
 // Freeze returns the changes of some of the log's parts, present or past, which the caller holds.
@@ -45,7 +46,7 @@ func (l *Log) Freeze(parts ...*Part) (sets FrozenSets) {
 func (p *Part) freeze(mode table.Mode, memory *budget.Budget) *Frozen {
 	p.Hold()
 	r := format.Journal{File: p.id, Epoch: p.Epoch, Words: p.journal.Len()}
-	return &Frozen{Record: r, Net: p.Net, part: p, words: p.journal.All(), mode: mode, memory: memory}
+	return &Frozen{Record: r, Net: p.Net, part: p, changedAt: p.journal.SyncedAt(), words: p.journal.All(), mode: mode, memory: memory}
 }
 
 // ReadJournal verifies a journal that is in no log, and returns its changes.
@@ -64,12 +65,45 @@ func ReadJournal(folder *format.Folder, filterID uint64, r format.Journal, mode 
 	return p.freeze(mode, memory), nil
 }
 
-// Release ends the use of f.
+// FrozenWords returns the changes in a copy of a journal. path names where it is from.
+func FrozenWords(path string, r format.Journal, words []uint64, mode table.Mode, memory *budget.Budget) *Frozen {
+	return &Frozen{Record: r, words: journal.InMemory(path, words), mode: mode, memory: memory}
+}
+
+// Hold adds a user of f, who releases it.
+func (f *Frozen) Hold() {
+	if f.table != nil {
+		f.table.Hold()
+	}
+	if f.part != nil {
+		f.part.Hold()
+	}
+}
+
+// Release ends one use of f.
 func (f *Frozen) Release() {
 	if f.table != nil {
 		f.table.Release()
 	}
-	f.part.Release()
+	if f.part != nil {
+		f.part.Release()
+	}
+}
+
+// NewTable returns a table of exactly these changes, for the caller to release, and their sum.
+func (f *Frozen) NewTable() (t *Table, net int64, err error) {
+	if t, err = newTable(f.memory, f.mode, f.mode.Bytes(f.Len()), f.Epoch(), nil); err != nil {
+		return nil, 0, err
+	}
+	err = f.Replay(func(values []uint64, by int32) error {
+		net += int64(len(values)) * int64(by)
+		return t.change(values, by)
+	})
+	if err != nil {
+		t.Release()
+		return nil, 0, err
+	}
+	return t, net, nil
 }
 
 // FrozenSets is the changes of several parts, oldest first.
@@ -92,7 +126,7 @@ func (f *Frozen) Len() int { return f.words.Len() }
 func (f *Frozen) Path() string { return f.words.Path() }
 
 // ChangedAt is when the changes were last synced, in Unix nanoseconds, or 0.
-func (f *Frozen) ChangedAt() int64 { return f.part.SyncedAt() }
+func (f *Frozen) ChangedAt() int64 { return f.changedAt }
 
 // CopyWords fills dst with the journal's words from an index on. The copy of the last word verifies them all.
 func (f *Frozen) CopyWords(dst []uint64, at int) error { return f.words.CopyTo(dst, at) }
@@ -111,13 +145,10 @@ func (f *Frozen) Each(use func(values []uint64, by int32) error) error {
 	t := f.table
 	if t == nil {
 		var err error
-		if t, err = newTable(f.memory, f.mode, f.mode.Bytes(f.Len()), f.Epoch(), nil); err != nil {
+		if t, _, err = f.NewTable(); err != nil {
 			return err
 		}
 		defer t.Release()
-		if err := f.Replay(t.change); err != nil {
-			return err
-		}
 	}
 	return t.eachChange(use)
 }

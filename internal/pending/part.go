@@ -71,9 +71,6 @@ func (p *Part) Moved() bool { return p.journal.Moved() }
 // JournalBytes is the size of its file.
 func (p *Part) JournalBytes() int64 { return p.journal.Bytes() }
 
-// SyncedAt is when its changes were last synced, in Unix nanoseconds, or 0.
-func (p *Part) SyncedAt() int64 { return p.journal.SyncedAt() }
-
 // TableBytes is the memory that it takes.
 func (p *Part) TableBytes() int64 {
 	if p.table == nil {

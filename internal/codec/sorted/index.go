@@ -117,3 +117,6 @@ func (f *finder) find(v uint64) uint64 {
 	_, b := bits.Sub64(v, f.first(lo+2), 0)
 	return min(lo+2-a-b, hi)
 }
+
+// IndexSize is the length in bytes of the Index of so many pages.
+func IndexSize(pages int) int { return 30 + 10*pages }

@@ -153,9 +153,11 @@ func (j *File) remap() error {
 
 func (j *File) newest() *osfs.Mapping { return j.mappings[len(j.mappings)-1] }
 
-func (j *File) guard(f func() error) (err error) {
+func (j *File) guard(f func() error) error { return guard(j.path, f) }
+
+func guard(path string, f func() error) (err error) {
 	if osfs.Guard(func() { err = f() }) {
-		return damage.Faulted(j.path)
+		return damage.Faulted(path)
 	}
 	return err
 }
@@ -209,9 +211,14 @@ func (j *File) Bytes() int64 { return 8 * int64(headerWords+len(j.words)) }
 
 // Stretch is some words of a journal. It may be read beside any call, until Close.
 type Stretch struct {
-	file     *File
+	path     string
 	words    []uint64
 	from, to Mark
+}
+
+// InMemory returns words that are in no file. path names where they are from.
+func InMemory(path string, words []uint64) Stretch {
+	return Stretch{path, words, 0, Mark(0).plusAll(words)}
 }
 
 // Start is the mark of no words.
@@ -221,13 +228,13 @@ func (j *File) Start() Mark { return j.id.empty() }
 func (j *File) End() Mark { return j.end }
 
 // Since returns the words in use after a mark that End gave.
-func (j *File) Since(m Mark) Stretch { return Stretch{j, j.words[m.Len():j.Len()], m, j.end} }
+func (j *File) Since(m Mark) Stretch { return Stretch{j.path, j.words[m.Len():j.Len()], m, j.end} }
 
 // All returns the words in use.
 func (j *File) All() Stretch { return j.Since(j.id.empty()) }
 
 // Path returns the name of the journal that the words are from.
-func (s Stretch) Path() string { return s.file.path }
+func (s Stretch) Path() string { return s.path }
 
 // Len is the number of words.
 func (s Stretch) Len() int { return len(s.words) }
@@ -235,18 +242,18 @@ func (s Stretch) Len() int { return len(s.words) }
 // Read passes the words to use and then verifies them, so that what use has
 // made of them may be trusted only if Read returns nil.
 func (s Stretch) Read(use func(words []uint64) error) error {
-	return s.file.guard(func() error {
+	return guard(s.path, func() error {
 		if err := use(s.words); err != nil || s.from.plusAll(s.words) == s.to {
 			return err
 		}
-		return damage.In(s.file.path, "its words fail their checksum")
+		return damage.In(s.path, "its words fail their checksum")
 	})
 }
 
 // CopyTo fills dst from the word at an index. The copy of the last word verifies them all.
 func (s Stretch) CopyTo(dst []uint64, at int) error {
 	if osfs.Guard(func() { copy(dst, s.words[at:]) }) {
-		return damage.Faulted(s.file.path)
+		return damage.Faulted(s.path)
 	}
 	if at+len(dst) < len(s.words) {
 		return nil
