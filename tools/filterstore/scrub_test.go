@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -13,9 +14,10 @@ func TestScrubWhileItsListIsReplaced(t *testing.T) {
 	scrub.exchange("id,name\n1,Ada\n", "id,name\n")
 	run(t, 0, "2\n3\n", "create", store, "list", "-", "--replace")
 
+	scrub.exchange("1,Bob\n2,Cy\n", "2,Cy\n")
 	scrub.stdin.Close()
-	scrub.ends(2)
-	if _, err := os.Stat(report); err == nil {
-		t.Fatal("a report describes contents that are gone")
+	scrub.ends(0)
+	if written, err := os.ReadFile(report); !strings.Contains(string(written), `"count": 1,`) {
+		t.Fatalf("the report does not describe the contents that answered: %s, %v", written, err)
 	}
 }

@@ -105,6 +105,7 @@ func (a *app) scrub(flags *scrubFlags, dir string, files []string) error {
 		in.keepsBad = true
 		return a.withLocal(dir, toRead, func(s localStore) error {
 			run := &scrubRun{in: in, checks: checks, report: newScrubReport(a.start, dir, flags, checks)}
+			defer run.close()
 			if err := run.openLists(s, flags); err != nil {
 				return err
 			}
@@ -117,9 +118,9 @@ func (a *app) scrub(flags *scrubFlags, dir string, files []string) error {
 	})
 }
 
-// openLists opens each filter, and enters it in the report.
+// openLists takes one snapshot of each filter, which gives both its answers and its part of the report.
 func (r *scrubRun) openLists(s localStore, flags *scrubFlags) error {
-	r.lists = map[string]*filterstore.Filter{}
+	r.lists = map[string]*filterstore.Snapshot{}
 	for i := range r.checks {
 		c := &r.checks[i]
 		if r.lists[c.list] == nil {
@@ -127,7 +128,7 @@ func (r *scrubRun) openLists(s localStore, flags *scrubFlags) error {
 				return err
 			}
 		}
-		c.filter = r.lists[c.list]
+		c.filter = r.lists[c.list].Filter
 		c.in = &keyInput{app: r.in.app, flags: r.in.flags, hash: r.in.hash, compares: true, keepsBad: true}
 		err := c.in.expect(c.filter.Config().Keys)
 		if err == nil && flags.keys.region != "" && isPhoneFilter(c.filter) {
@@ -152,11 +153,15 @@ func (r *scrubRun) openList(s localStore, name string, maxAge maxAgeFlag) error 
 	if err != nil {
 		return err
 	}
-	r.lists[name] = f
-	if err := maxAge.check(name, localFilter{f}); err != nil {
+	snapshot, err := f.Snapshot()
+	if err != nil {
 		return err
 	}
-	return r.report.addList(name, f)
+	r.lists[name] = snapshot
+	if err := maxAge.check(name, localFilter{snapshot.Filter}); err != nil {
+		return err
+	}
+	return r.report.addList(name, snapshot.Filter)
 }
 
 // writeScrubbed makes the pass, and then puts all its files in place together.

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
@@ -23,7 +22,7 @@ type scrubCheck struct {
 type scrubRun struct {
 	in     *keyInput
 	checks []scrubCheck
-	lists  map[string]*filterstore.Filter
+	lists  map[string]*filterstore.Snapshot
 	report *scrubReport
 
 	clean, removed *output.Output // removed is nil without --removed
@@ -44,18 +43,10 @@ type lookup struct {
 	key, bad int // the first of Keys and of Bad whose row has not been judged
 }
 
-// checkUnchanged fails if the report no longer describes the contents that answered.
-func (r *scrubRun) checkUnchanged() error {
-	for _, list := range r.report.Lists {
-		history, err := r.lists[list.Name].History()
-		if err != nil {
-			return err
-		}
-		if !history.Updated.Equal(list.Updated) {
-			return fmt.Errorf("%q was changed during the run, so no file was written; run the command again", list.Name)
-		}
+func (r *scrubRun) close() {
+	for _, snapshot := range r.lists {
+		snapshot.Close()
 	}
-	return nil
 }
 
 func (r *scrubRun) pass() error {
@@ -63,7 +54,7 @@ func (r *scrubRun) pass() error {
 	if err := r.in.each(reader, "scrubbing", r.work, r.finish); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.bad.verdict(r.in), r.checkUnchanged()); err != nil {
+	if err := r.bad.verdict(r.in); err != nil {
 		return err
 	}
 	r.report.complete(reader.Digests(), r.in.tally)
