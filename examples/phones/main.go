@@ -2,6 +2,7 @@
 // in bounded memory, reopens each, and checks 100,000 numbers against it.
 //
 //	go run ./examples/phones                 # takes a few seconds
+//	go run ./examples/phones -kind all       # a Static filter too
 //	go run ./examples/phones -n 5000000000   # takes minutes
 package main
 
@@ -14,6 +15,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -30,7 +32,7 @@ const (
 
 func main() {
 	n := flag.Uint64("n", 100_000_000, "how many numbers to load, up to 5000000000")
-	kind := flag.String("kind", "both", "bloom, exact or both")
+	kind := flag.String("kind", "both", "bloom, exact, static, both (bloom and exact) or all")
 	dir := flag.String("dir", ".", "where to put the store, which is deleted afterwards")
 	flag.Parse()
 
@@ -45,17 +47,23 @@ func main() {
 
 func run(ctx context.Context, out io.Writer, dir, choice string, n uint64) error {
 	kinds := map[string][]filterstore.Kind{
-		"bloom": {filterstore.Bloom},
-		"exact": {filterstore.Exact},
-		"both":  {filterstore.Bloom, filterstore.Exact},
+		"bloom":  {filterstore.Bloom},
+		"exact":  {filterstore.Exact},
+		"static": {filterstore.Static},
+		"all":    {filterstore.Bloom, filterstore.Exact, filterstore.Static},
+		"both":   {filterstore.Bloom, filterstore.Exact},
 	}[choice]
 	if kinds == nil {
-		return fmt.Errorf("-kind is %q; choose bloom, exact or both", choice)
+		return fmt.Errorf("-kind is %q; choose bloom, exact, static, both or all", choice)
 	}
 	if n < checks || n > 5e9 {
 		return fmt.Errorf("-n is %d; choose from %d to 5000000000", n, checks)
 	}
-	if err := checkDisk(dir, n); err != nil {
+	bytesPerNumber := uint64(5) // the filter, and the load's scratch files
+	if slices.Contains(kinds, filterstore.Static) {
+		bytesPerNumber = 9
+	}
+	if err := checkDisk(dir, n*bytesPerNumber); err != nil {
 		return err
 	}
 

@@ -22,10 +22,14 @@ func assertEmpty(t *testing.T, dir string) {
 func TestRun(t *testing.T) {
 	var out strings.Builder
 	dir := t.TempDir()
-	if err := run(t.Context(), &out, dir, "both", 300_001); err != nil {
+	if err := run(t.Context(), &out, dir, "all", 300_001); err != nil {
 		t.Fatal(err)
 	}
-	for _, want := range []string{`300,001 numbers +bloom +exact\n`, `misses +0 +0\n`, `false positives +0\.[5-9]\d% +0\.00%\n`} {
+	for _, want := range []string{
+		`300,001 numbers +bloom +exact +static\n`,
+		`misses +0 +0 +0\n`,
+		`false positives +0\.[5-9]\d% +0\.00% +(0\.[5-9]|1\.0)\d%\n`,
+	} {
 		if !regexp.MustCompile(want).MatchString(out.String()) {
 			t.Errorf("no %q in:\n%s", want, &out)
 		}

@@ -10,14 +10,13 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// checkDisk refuses a load of n numbers for which dir has no room.
-func checkDisk(dir string, n uint64) error {
+// checkDisk refuses a load that needs more bytes than dir has free.
+func checkDisk(dir string, need uint64) error {
 	var disk syscall.Statfs_t
 	if err := syscall.Statfs(dir, &disk); err != nil {
 		return fmt.Errorf("-dir %s: %w", dir, err)
 	}
-	const bytesPerNumber = 5 // the filter, and the load's scratch files
-	if need, free := n*bytesPerNumber, disk.Bavail*uint64(disk.Bsize); need > free {
+	if free := disk.Bavail*uint64(disk.Bsize); need > free {
 		return fmt.Errorf("the load needs up to %s, and %s has %s free; choose another -dir or a smaller -n",
 			humanize.IBytes(need), dir, humanize.IBytes(free))
 	}

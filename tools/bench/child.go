@@ -31,7 +31,7 @@ type job struct {
 	Dir      string
 	N        count
 	Config   filterstore.Config
-	Memory   int64 // the budget of a load
+	Memory   int64 // the budget of a load; 0 is the default
 	IfNew    bool  // a stream asks of each key whether it is new
 	Lookups  bool  // a stream has lookups beside it
 	Patience time.Duration

@@ -37,6 +37,9 @@
 // size. For its lookups, the keys that will be asked for are added, and random
 // bits bring the filter to the density that the others would have given it.
 //
+// xorfilter's binary fuse has fingerprints of 8, 16 or 32 bits, and gets the
+// shortest that keep the rate. It takes the keys' xxHash values.
+//
 // Boost.Bloom runs in a C++ program, boost/bloom.cpp, that g++ compiles for this
 // processor. It needs the headers of Boost 1.90 or later, such as conda-forge's
 // libboost-headers, where g++ finds them or in $BOOST_ROOT/include. Without

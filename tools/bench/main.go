@@ -132,6 +132,7 @@ func (b *bench) allRows() {
 	}
 	for _, n := range b.sizesUpTo(100e6) {
 		b.countingRows(n)
+		b.staticRows(n)
 	}
 	for _, n := range b.sizes {
 		if n >= b.huge {

@@ -44,6 +44,7 @@ func (b *bench) bloomRows(n count) {
 	x.sizeRow(peers)
 	x.lookupRows(peers)
 	x.writeRows(peers)
+	x.fileRows()
 	x.boostRows()
 	x.kernelRows()
 	x.coldRows()

@@ -36,7 +36,7 @@ func (b *bench) newHugeStore(n count, cfg filterstore.Config) *hugeStore {
 		h.last = openSubject(h.path())
 		return h.last
 	})
-	h.cold = sync.OnceValues(func() (float64, usage) { return h.coldCheck(h.path()) })
+	h.cold = sync.OnceValues(h.coldCheck)
 	return h
 }
 
@@ -46,10 +46,7 @@ func (b *bench) hugeRows(n count) {
 	bloom.row("cold/check-100K", func() result {
 		return bloom.coldResult().beside(b.plainMapping(bloom.dir, coldKeys, bloom.hugeTarget(6)))
 	})
-	bloom.row("cold/check-100K-read", func() result {
-		_, u := bloom.cold()
-		return reported(u.read, result{value: float64(u.read) / 1024 / coldKeys, unit: "KiB", limit: bloom.hugeTarget(4.6)})
-	})
+	bloom.row("cold/check-100K-read", bloom.coldRead)
 
 	bloom.row("cold/verify", bloom.coldVerify)
 	bloom.row("tight/hasbatch-100K", bloom.repeatedBatches)
@@ -63,9 +60,15 @@ func (b *bench) hugeRows(n count) {
 		})().atLeast(exact.hugeTarget(1)))
 	})
 
+	static := b.newHugeStore(n, staticConfig(baseRate))
+	static.loadRows(0, 0)
+	static.row("cold/check-100K", static.coldResult)
+	static.row("cold/check-100K-read", static.coldRead)
+
 	// These come after the cold rows, since a mapped file cannot be evicted.
 	bloom.warmRows(0)
 	exact.warmRows(1000)
+	static.warmRows(4.3 * (1 << 30) / 1e6)
 	b.streamRows(bloom.workload)
 }
 
@@ -82,8 +85,11 @@ func (h *hugeStore) path() string {
 	if _, err := os.Stat(h.dir); err == nil {
 		return h.dir
 	}
-	const bytesPerKey = 5
-	if free := freeDisk(h.scratch); free > 0 && free < bytesPerKey*int64(h.n) {
+	bytesPerKey := count(5)
+	if h.cfg.Kind == filterstore.Static {
+		bytesPerKey = 9
+	}
+	if free := freeDisk(h.scratch); free > 0 && free < int64(bytesPerKey*h.n) {
 		skip(fmt.Sprintf("the load needs %v bytes of free disk", bytesPerKey*h.n))
 	}
 	loading := filepath.Join(h.scratch, "loading")
@@ -106,7 +112,10 @@ func (h *hugeStore) loadRows(speed, scratch float64) {
 		wall := load().wall
 		r := result{value: float64(wall) / float64(h.n), unit: "ns"}
 		r.note = fmt.Sprintf("%v in all; making the keys alone takes %s", wall.Round(time.Second/10), figure(h.timeGeneration()))
-		if h.exact {
+		if h.cfg.Kind == filterstore.Static {
+			r.limit = h.hugeTarget(float64(5*time.Minute) / 5e9)
+		}
+		if h.cfg.Kind != filterstore.Bloom {
 			return r
 		}
 		size := min(h.n, 200e6)
@@ -129,12 +138,12 @@ func (h *hugeStore) loadRows(speed, scratch float64) {
 }
 
 // coldCheck times the whole command from a cold cache, and checks its answers.
-func (x *fixture) coldCheck(dir string) (ns float64, u usage) {
-	p := x.newProbes(coldKeys)
-	file := x.writeLines("probes.txt", "", slices.Values(p.keys))
+func (h *hugeStore) coldCheck() (ns float64, u usage) {
+	dir, p := h.path(), h.newProbes(coldKeys)
+	file := h.writeLines("probes.txt", "", slices.Values(p.keys))
 	var printed string
 	ns = median(coldKeys, func() time.Duration {
-		cmd := x.command("check", dir, filterName, file)
+		cmd := h.command("check", dir, filterName, file)
 		eachFile(dir, evict)
 		printed, u = output(cmd)
 		return u.wall
@@ -195,6 +204,11 @@ func (h *hugeStore) coldResult() result {
 	return result{value: ns, unit: "ns", note: fmt.Sprintf("%.0f ms in all", ns*coldKeys/1e6)}
 }
 
+func (h *hugeStore) coldRead() result {
+	_, u := h.cold()
+	return reported(u.read, result{value: float64(u.read) / 1024 / coldKeys, unit: "KiB", limit: h.hugeTarget(4.6)})
+}
+
 // warmRows takes the most megabytes that the target allows on disk.
 func (h *hugeStore) warmRows(sizeLimit float64) {
 	h.row("open", func() result {
@@ -219,11 +233,7 @@ func (h *hugeStore) warmRows(sizeLimit float64) {
 		return r
 	})
 	h.row("has", h.timeHas)
-	h.row("hasbatch-1000-1core", func() result {
-		r := h.timeHasBatch(batchSize, 1)
-		r.limit = h.hugeTarget(20)
-		return r
-	})
+	h.row("hasbatch-1000-1core", func() result { return h.timeHasBatch(batchSize, 1).atMost(h.hugeTarget(20)) })
 	h.row("hasbatch-1M-2cores", func() result { return h.timeHasBatch(1e6, 2) })
 	if h.last != nil {
 		check(h.last.store.Close())

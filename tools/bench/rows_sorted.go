@@ -120,9 +120,7 @@ func (b *bench) countingRows(n count) {
 	})
 	x.row("has", func() result { return x.timeHas().beside(peerLookup()) })
 	x.row("hasbatch-1000-1core", func() result {
-		r := x.timeHasBatch(batchSize, 1)
-		r.limit = w.targetAt(20, 100e6)
-		return r.beside(peerLookup().atLeast(w.sortedTarget(1)))
+		return x.timeHasBatch(batchSize, 1).atMost(w.targetAt(20, 100e6)).beside(peerLookup().atLeast(w.sortedTarget(1)))
 	})
 	x.row("loader", func() result { return x.timeKeys((*subject).load).beside(peerLoad().atLeast(w.sortedTarget(6))) })
 }

@@ -83,7 +83,7 @@ func (b *bench) wholeStreamRows(n count) {
 		note := fmt.Sprintf("as the writer, with one lookup; %.0f MiB of journals", mebibytes(s.streamed().Stats.JournalBytes))
 		return result{value: 1e3 * found.Spent.Seconds(), unit: "ms", limit: s.hugeTarget(500), note: note}
 	})
-	s.row("cold-check-100K", s.coldWithRuns) // before any row that merges
+	s.row("cold-hasbatch-100K", s.coldWithRuns) // before any row that merges
 	s.costRows(s.hugeTarget(100), s.hugeTarget(100))
 	s.row("hasbatch-beside", s.lookupsBeside)
 	s.discard()
@@ -111,9 +111,7 @@ func (s *wholeStream) costRows(timeLimit, writeLimit float64) {
 	})
 	s.row("written", func() result {
 		s.merged()
-		r := s.cost.bytesPerKey()
-		r.limit = writeLimit
-		return r.beside(s.pebble(s.n, s.job.IfNew, streamCost.bytesPerKey))
+		return s.cost.bytesPerKey().atMost(writeLimit).beside(s.pebble(s.n, s.job.IfNew, streamCost.bytesPerKey))
 	})
 	s.row("peak-disk", func() result {
 		s.merged()
@@ -124,16 +122,24 @@ func (s *wholeStream) costRows(timeLimit, writeLimit float64) {
 	})
 }
 
+// coldWithRuns compares a cold batch in the filter as the stream has left it with one after the merge.
 func (s *wholeStream) coldWithRuns() result {
+	p := s.newProbes(coldKeys)
+	cold := func() result {
+		ns := median(coldKeys, func() time.Duration {
+			eachFile(s.job.Dir, evict)
+			reader := openSubject(s.job.Dir)
+			defer reader.store.Close()
+			must(reader.Has(p.keys[0])) // reads the journals, which is part of opening
+			return timed(func() { reader.hasBatch(p, coldKeys) })
+		})
+		return result{value: ns, unit: "ns", note: describeRate(p.rate())}
+	}
 	s.reopened()
-	reader := openSubject(s.job.Dir)
-	pending := must(reader.Stats()).PendingKeys
-	check(reader.store.Close())
-	withRuns, _ := s.coldCheck(s.job.Dir)
+	withRuns := cold()
+	withRuns.note += fmt.Sprintf(", %d keys pending", s.streamed().Stats.PendingKeys)
 	s.merged()
-	merged, _ := s.coldCheck(s.job.Dir)
-	return result{value: withRuns, unit: "ns", note: fmt.Sprintf("%d keys pending", pending)}.
-		beside(peer{name: "after Merge", value: merged, target: s.hugeTarget(1.0 / 2)})
+	return withRuns.beside(cold().as("after Merge").atLeast(s.hugeTarget(1.0 / 2)))
 }
 
 func (s *wholeStream) lookupsBeside() result {
@@ -201,7 +207,8 @@ func runStream(j job) (found findings) {
 	return found
 }
 
-// runReopen times Open and a lookup of the last key that was added.
+// runReopen times Open and a lookup of the last key that was added. It
+// does not close the store, since that could merge the runs that the cold check is to meet.
 func runReopen(j job) (found findings) {
 	last := j.streamWorkload().shuffle.At(uint64(j.N) - 1)
 	start := time.Now()
@@ -210,7 +217,6 @@ func runReopen(j job) (found findings) {
 		check(fmt.Errorf("the key %d was added before the kill and is not found", last))
 	}
 	found.Spent = time.Since(start)
-	check(s.store.Close())
 	return found
 }
 

@@ -36,6 +36,12 @@ func (p peer) atLeast(ratio float64) peer {
 	return p
 }
 
+// atMost returns r with a target.
+func (r result) atMost(limit float64) result {
+	r.limit = limit
+	return r
+}
+
 // beside returns r with peers, less those that were not measured.
 func (r result) beside(peers ...peer) result {
 	for _, p := range peers {
