@@ -19,6 +19,9 @@ itself a store.`,
 			if err := checkDirectoryName(to); err != nil {
 				return err
 			}
+			if err := refuseStoreFile(to); err != nil {
+				return err
+			}
 			err := a.withLocal(from, toRead, func(s localStore) error {
 				return a.withProgress("copying", func(ctx context.Context) error { return s.Backup(ctx, to) })
 			})

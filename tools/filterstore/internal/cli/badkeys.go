@@ -29,6 +29,9 @@ func (in *keyInput) openRejects() (err error) {
 	if in.reads(os.Stat(path)) {
 		return fmt.Errorf("--rejects %s would overwrite an input; choose another name", path)
 	}
+	if err := refuseStoreFile(path); err != nil {
+		return err
+	}
 	if in.rejectsFile, err = os.Create(path); err == nil {
 		in.rejects = output.NewRejects(in.rejectsFile)
 	}

@@ -14,10 +14,11 @@ import (
 )
 
 type dedupFlags struct {
-	config  configFlags
-	keys    keyFlags
-	output  string
-	noRenew bool
+	config    configFlags
+	keys      keyFlags
+	output    string
+	noRenew   bool
+	overwrite bool
 }
 
 func (a *app) dedupCommand() *cobra.Command {
@@ -55,12 +56,36 @@ The key is the whole line, or the cells of all --column flags together.`,
 	flags.keys.registerRegion(cmd)
 	flags.keys.OneKey = true
 	cmd.Flags().StringVarP(&flags.output, "output", "o", "", "write to this `FILE`, and record its lines only once it is whole")
+	cmd.Flags().BoolVar(&flags.overwrite, "overwrite", false, "replace an --output file that is not empty, although its lines will not come again")
 	cmd.Flags().BoolVar(&flags.noRenew, "no-renew", false, "a line that is seen again does not renew its TTL, so it is printed once in each")
 	return cmd
 }
 
+// checkOutput refuses an output file whose lines would be lost, since dedup gives each line only once.
+// Call it with the store locked, so that it sees the file of a run that this one has waited for.
+func (f *dedupFlags) checkOutput(in *keyInput) error {
+	if isStdout(f.output) {
+		return nil
+	}
+	if err := refuseStoreFile(f.output); err != nil {
+		return err
+	}
+	old, err := os.Stat(f.output)
+	if in.reads(old, err) {
+		return fmt.Errorf("--output %s would overwrite an input; choose another name", f.output)
+	}
+	if err == nil && old.Mode().IsRegular() && old.Size() > 0 && !f.overwrite {
+		return fmt.Errorf("%s is not empty, and lines that an earlier run wrote there will not come again; "+
+			"choose another name, or add --overwrite if you are done with them", f.output)
+	}
+	return nil
+}
+
 // dedupInto makes the filter, or checks the flags against the one that exists, and runs dedup on it.
 func (a *app) dedupInto(s localStore, name string, flags *dedupFlags, in *keyInput) error {
+	if err := flags.checkOutput(in); err != nil {
+		return err
+	}
 	f, err := s.Filter(name)
 	missing := errors.Is(err, filterstore.ErrNotFound)
 	cfg := flags.config.forNewFilter()

@@ -175,6 +175,9 @@ func (a *app) writeScrubbed(run *scrubRun, flags *scrubFlags) error {
 		if isStdout(to.path) {
 			continue
 		}
+		if err := refuseStoreFile(to.path); err != nil {
+			return err
+		}
 		file, err := output.Create(to.path)
 		if err != nil {
 			return err

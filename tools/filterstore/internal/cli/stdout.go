@@ -86,6 +86,9 @@ func (a *app) writeAtMost(path string, limit os.FileMode, write func(io.Writer) 
 	if isStdout(path) {
 		return write(a.stdout)
 	}
+	if err := refuseStoreFile(path); err != nil {
+		return err
+	}
 	file, err := output.CreateAtMost(path, limit)
 	if err != nil {
 		return err

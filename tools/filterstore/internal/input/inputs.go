@@ -46,7 +46,7 @@ func (r *Reader) stat(name string) (os.FileInfo, error) {
 	return os.Stat(name)
 }
 
-// list adds a file, or the files in and below a folder in the order of their names.
+// list adds a file, or the files in and below a folder in the order of compareNames.
 func (r *Reader) list(name string) error {
 	info, err := r.stat(name)
 	if err != nil {
@@ -65,6 +65,7 @@ func (r *Reader) list(name string) error {
 	if err != nil {
 		return err
 	}
+	slices.SortFunc(entries, func(a, b os.DirEntry) int { return compareNames(a.Name(), b.Name()) })
 	for _, entry := range entries {
 		if isClutter(entry.Name()) {
 			continue

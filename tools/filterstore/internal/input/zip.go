@@ -66,6 +66,7 @@ func (r *Reader) openArchive(s *stream) (err error) {
 	if len(a.members) == 0 {
 		return errors.New("there are no files in this zip archive")
 	}
+	slices.SortStableFunc(a.members, func(x, y *zip.File) int { return compareNames(x.Name, y.Name) })
 	r.archives = append(r.archives, a)
 	return nil
 }
