@@ -10,6 +10,8 @@ import (
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
 
+const subdomainsHelp = "a name is also present if a domain above it is; for domain keys"
+
 var errOutputIsRejects = errors.New("--output and --rejects name the same file")
 
 // checkFlags are the flags of check and check-file.
@@ -59,7 +61,7 @@ The exit status is 0 if a line was selected, 1 if none was, and 2 on an error.`,
 	flags.register(cmd)
 	flags.keys.registerRegion(cmd)
 	maxAge.register(cmd)
-	cmd.Flags().BoolVar(&subdomains, "subdomains", false, "a name is also present if a domain above it is; for domain keys")
+	cmd.Flags().BoolVar(&subdomains, "subdomains", false, subdomainsHelp)
 	return cmd
 }
 

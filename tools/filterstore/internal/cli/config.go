@@ -29,12 +29,12 @@ func (c *configFlags) register(cmd *cobra.Command, defaultKeys string) {
 	flags := cmd.Flags()
 	flags.Var(&c.capacity, "capacity", "how many keys to plan for, such as 5G; the filter grows past it")
 	flags.Var(&c.rate, "fp-rate", rateHelp)
-	flags.StringVar(&c.kind, "kind", "", "the `KIND`: bloom, counting or exact (default: exact for int, phone and ipv4 keys without --fp-rate, else bloom)")
+	flags.StringVar(&c.kind, "kind", "", "the `KIND`: bloom, counting, exact or static (default: exact for int, phone and ipv4 keys without --fp-rate, else bloom)")
 	flags.StringVar(&c.keys, "keys", "", "the key `TYPE`: bytes, caseless, hex:N, uuid, domain, ip, ipv4, int, phone:REGION, "+
 		"email:md5, email:sha1 or email:sha256 (default: "+defaultKeys+")")
 	flags.BoolVar(&c.fixed, "fixed", false, "refuse keys past the capacity instead of growing")
 	flags.Var(&c.ttl, "ttl", "forget a key this long after its last add, such as 7d")
-	completeFlag(cmd, "kind", "bloom", "counting", "exact")
+	completeFlag(cmd, "kind", "bloom", "counting", "exact", "static")
 	completeFlag(cmd, "keys", "bytes", "caseless", "hex:", "uuid", "domain", "ip", "ipv4", "int", "phone:",
 		"email:md5", "email:sha1", "email:sha256")
 }

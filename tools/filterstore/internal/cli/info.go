@@ -138,9 +138,9 @@ func (f filterInfo) details() [][]string {
 		[]string{"journal", size(f.JournalBytes) + ", " + counted(f.PendingKeys, "key")}, []string{"updated", moment(f.Updated)})
 }
 
-// count marks a Bloom filter's count as the estimate that it is.
+// count marks a Bloom or Static filter's count as the estimate that it is.
 func (f filterInfo) count() string {
-	if f.Kind == filterstore.Bloom && f.Count > 0 {
+	if (f.Kind == filterstore.Bloom || f.Kind == filterstore.Static) && f.Count > 0 {
 		return "~" + commas(f.Count)
 	}
 	return commas(f.Count)

@@ -63,7 +63,7 @@ func (a *app) openLocal(dir string, mode access) (localStore, error) {
 		err = notFound("there is no store at " + dir + "; check the path, or make one with 'filterstore create'")
 	}
 	if info, statErr := os.Stat(dir); err != nil && statErr == nil && !info.IsDir() {
-		err = fmt.Errorf("%s is a file; the first argument is the STORE, a directory, and the second a filter's NAME", dir)
+		err = explainFileAsStore(dir, mode, err)
 	}
 	return localStore{s, dir}, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -50,7 +51,8 @@ func (a *app) planCommand() *cobra.Command {
 				err = a.printPlan(kinds, asJSON)
 			}
 			// Without a range, nothing says that the keys are numbers and that the exact kind would do.
-			if err == nil && span == 0 && !kinds[0].Possible && !kinds[1].Possible {
+			takesAnyKeys := func(k plannedKind) bool { return k.Possible && k.Kind != filterstore.Exact }
+			if err == nil && span == 0 && !slices.ContainsFunc(kinds, takesAnyKeys) {
 				return errors.New(kinds[0].Note)
 			}
 			return err
@@ -90,6 +92,7 @@ func plan(cfg filterstore.Config, span uint64) ([]plannedKind, error) {
 		{Kind: filterstore.Bloom, Note: "any keys; the fastest"},
 		{Kind: filterstore.Counting, Note: "any keys; can remove"},
 		{Kind: filterstore.Exact, Note: exactNote},
+		{Kind: filterstore.Static, Note: "any keys; the smallest, for a list that is built once"},
 	}
 	for i := range kinds {
 		k, sizing := &kinds[i], filterstore.PlanExact(cfg.Capacity, span)
