@@ -182,7 +182,8 @@ func (in *keyInput) notes() (text string) {
 	note(in.rejected, "bad key", "set aside in "+in.flags.rejects)
 	note(in.tally.LeftOut, "row", "left out by --where")
 	note(in.tally.Comments, "comment", "skipped")
-	note(in.tally.NotUTF8, "key", "not in UTF-8, where accents match only the same bytes (name the file's encoding with --encoding)")
+	note(in.tally.NotUTF8, "key", "not in UTF-8, where accents match only the same bytes "+
+		"(name the file's encoding with --encoding; if a filter was loaded without it, 'drop' the filter first and create it again)")
 	for _, remark := range []string{in.hint, in.doubt} {
 		if remark != "" {
 			text += "; " + remark

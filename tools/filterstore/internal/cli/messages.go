@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/big"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
 )
 
@@ -51,6 +53,9 @@ func (a *app) summarize(format string, args ...any) {
 
 // advice says what to do about the errors that any subcommand can meet.
 func advice(err error) string {
+	if isCatalogLost(err) {
+		return "\nThe catalog is the only record of the store's filters. Restore a backup, or create the filters again in a new directory."
+	}
 	for _, known := range []struct {
 		err  error
 		text string
@@ -66,6 +71,15 @@ func advice(err error) string {
 		}
 	}
 	return ""
+}
+
+// isCatalogLost reports damage to a store's catalog that goes beyond the record of one filter, which can be replaced.
+func isCatalogLost(err error) bool {
+	damaged, ok := errors.AsType[*filterstore.CorruptError](err)
+	if !ok || filepath.Base(damaged.Path) != format.CatalogName {
+		return false
+	}
+	return !strings.Contains(damaged.Reason, "record")
 }
 
 // advised gives an error its own advice, in place of any for its sort.

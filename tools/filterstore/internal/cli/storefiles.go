@@ -26,9 +26,9 @@ func refuseStoreFile(path string) error {
 		if isStoreEntry(dir, name) || isDataFolder(dir) {
 			return fmt.Errorf("%s is among a store's own files, and writing to it would damage the store; choose another name", path)
 		}
-		link, err := os.Readlink(target)
-		if err != nil {
-			break // it is no link
+		link, _ := os.Readlink(target) // which fails for anything but a link
+		if link == "" {
+			break
 		}
 		target = link
 		if !filepath.IsAbs(link) {

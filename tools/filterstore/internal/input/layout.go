@@ -27,6 +27,7 @@ type layout struct {
 	usualWidth int  // of the header, or else of most rows
 	spaced     bool // a space follows the delimiter in the header, or else in the first row
 	picker     *picker
+	header     headerNames
 	column     int      // picker.onlyCell
 	form       listForm // what the first lines would be as a list
 	pastBanner bool     // a row of data has come
@@ -122,6 +123,7 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 	var names [][]byte
 	if header != nil {
 		l.width, names = len(header.cells), header.texts()
+		l.header.set(names)
 	}
 	l.picker, err = newPicker(s.opts, names)
 	if missing, ok := errors.AsType[errNoColumn](err); ok && header != nil {
@@ -192,6 +194,9 @@ func (s *splitter) layoutByName(samples []sample, names []string) (header *sampl
 			if !slices.ContainsFunc(names, func(name string) bool { return slices.ContainsFunc(texts, isNamed(name)) }) {
 				continue
 			}
+			if header != nil && rows.delimiter == s.layout.delimiter && row.repeats(header) {
+				continue
+			}
 			if rows.delimiter == ':' && len(samples) > 1 && i > 0 { // such as "Sorted by: phone"
 				continue
 			}
@@ -223,6 +228,19 @@ func (row sampleRow) texts() [][]byte {
 
 func (row sampleRow) wider(other *sampleRow) bool {
 	return usedWidth(row.cells) > usedWidth(other.cells)
+}
+
+// repeats reports that row is the header of a later file that was joined to the first: it comes some lines
+// below header and has two of its names. The first file's rows must not then pass for a title.
+func (row sampleRow) repeats(header *sampleRow) bool {
+	const mostNames = 100 // which bounds the work in a very wide table
+	texts, shared := row.texts(), 0
+	for _, name := range header.texts()[:min(len(header.cells), mostNames)] {
+		if !blank(name) && slices.ContainsFunc(texts, isNamed(string(name))) {
+			shared++
+		}
+	}
+	return shared >= 2 && row.line > header.lines
 }
 
 // continues reports that the line right above row is too full to be a title, so that row is data.

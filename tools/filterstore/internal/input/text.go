@@ -84,7 +84,8 @@ func newText(s *stream, split splitter) (format, error) {
 		t.layout = &layout{}
 	}
 	if opts.Encoding != nil && opts.Encoding != unicode.UTF8 {
-		source.Encoding, t.decoded = opts.Encoding, opts.Encoding.NewDecoder().Reader(s.content)
+		guarded := transform.NewReader(s.content, &utf8Guard{})
+		source.Encoding, t.decoded = opts.Encoding, opts.Encoding.NewDecoder().Reader(guarded)
 	}
 	for mark, marked := range marks {
 		if (!opts.Raw || opts.isTable() || opts.Encoding != nil) && startsWith(s.content, mark) {
