@@ -177,6 +177,9 @@ func (s *Store) CreateFilter(name string, cfg Config) (created *Filter, err erro
 	if err != nil {
 		return nil, err
 	}
+	if s.guest != nil {
+		return s.guest.create(context.Background(), message{Verb: askCreate, Filter: filterRef{Name: name}, Config: cfg}, nil)
+	}
 	return s.create(context.Background(), name, settings, func(*rewrite, *format.Filter) error { return nil })
 }
 
@@ -393,6 +396,9 @@ func (s *Store) Filters() (names []string, err error) {
 
 // DeleteFilter removes a filter and its files, durably, even if it is damaged.
 func (s *Store) DeleteFilter(name string) error {
+	if s.guest != nil {
+		return s.guest.do(context.Background(), message{Verb: askDelete, Filter: filterRef{Name: name}})
+	}
 	return s.administer(func() error {
 		if err := cmp.Or(s.writable(), s.checkExists(name)); err != nil {
 			return err
@@ -429,6 +435,9 @@ func (s *Store) RenameFilter(from, to string) error { return s.rename(from, to, 
 func (s *Store) RenameFilterOver(from, to string) error { return s.rename(from, to, true) }
 
 func (s *Store) rename(from, to string, over bool) error {
+	if s.guest != nil {
+		return s.guest.do(context.Background(), message{Verb: askRename, Filter: filterRef{Name: from}, To: to, Over: over})
+	}
 	return s.administer(func() error {
 		if err := cmp.Or(s.writable(), format.CheckName(to)); err != nil {
 			return err
@@ -454,6 +463,9 @@ func (s *Store) rename(from, to string, over bool) error {
 // is durable on return. From that time on the filter's name is free, and the
 // store's writer deletes its files within seconds, or as soon as there is one.
 func (f *Filter) ExpireAt(t time.Time) error {
+	if g := f.guest(); g != nil {
+		return g.do(context.Background(), message{Verb: askExpire, Filter: f.ref(), Expires: nanosOf(t)})
+	}
 	return f.store.administer(func() error {
 		if err := f.writable(); err != nil {
 			return err
@@ -467,7 +479,12 @@ func (f *Filter) ExpireAt(t time.Time) error {
 }
 
 // Expiry returns the time given to [Filter.ExpireAt], or the zero time.
-func (f *Filter) Expiry() time.Time { return timeOf(f.record.Load().Expires) }
+func (f *Filter) Expiry() time.Time {
+	if f.following.Load() {
+		_ = f.catchUp() // a filter that is gone keeps its last time
+	}
+	return timeOf(f.record.Load().Expires)
+}
 
 // nanosOf returns a time as records keep it: 0 for none, and clamped to what they can hold.
 func nanosOf(t time.Time) int64 {

@@ -33,20 +33,21 @@ type Filter struct {
 // filter is the state that all handles on a filter share. The comment on Store gives the order of its locks.
 type filter struct {
 	// Lookups read these. They change rarely, so they stay in every core's cache.
-	view       atomic.Pointer[view] // nil while the filter is asleep, and once it is gone
-	window     *window.Window       // nil without a TTL
-	generation atomic.Uint64        // while following: the catalog's generation that the view is good for, or 0
-	store      *Store
-	kind       *build.Kind
-	id         uint64
-	record     atomic.Pointer[format.Filter] // as last committed, or last read
-	following  atomic.Bool                   // the store is read-only
-	hasAdopted atomic.Bool                   // it has, or has had, adopted layers
-	frozen     *snapshot                     // what a filter that never changes holds, or nil
-	idleTicks  atomic.Int32
-	handle     Filter
-	ctx        context.Context // ends, with the reason, when the filter is deleted or closed
-	cancel     context.CancelCauseFunc
+	view          atomic.Pointer[view] // nil while the filter is asleep, and once it is gone
+	window        *window.Window       // nil without a TTL
+	generation    atomic.Uint64        // while following: the catalog's generation that the view is good for, or 0
+	store         *Store
+	kind          *build.Kind
+	id            uint64
+	record        atomic.Pointer[format.Filter] // as last committed, or last read
+	following     atomic.Bool                   // the store is read-only
+	hasAdopted    atomic.Bool                   // it has, or has had, adopted layers
+	frozen        *snapshot                     // what a filter that never changes holds, or nil
+	handedChanges atomic.Bool                   // a guest has handed over changes, which its Sync has to cover
+	idleTicks     atomic.Int32
+	handle        Filter
+	ctx           context.Context // ends, with the reason, when the filter is deleted or closed
+	cancel        context.CancelCauseFunc
 
 	// The lock of the log guards these three too.
 	log      pending.Log
@@ -430,6 +431,9 @@ const MaxCursor = 64 << 10
 func (f *Filter) SetCursor(cursor []byte) error {
 	if len(cursor) > MaxCursor {
 		return fmt.Errorf("a cursor has at most %d bytes, and this one has %d", MaxCursor, len(cursor))
+	}
+	if g := f.guest(); g != nil {
+		return g.do(context.Background(), message{Verb: askCursor, Filter: f.ref(), data: cursor})
 	}
 	if err := f.Sync(); err != nil {
 		return err

@@ -55,10 +55,14 @@ func (f *filter) approve(ctx context.Context, action Action, o Outcome) (format.
 	for _, file := range origin.Files[:len(origin.Files)-entry.Omitted] {
 		entry.Files = append(entry.Files, format.LoadFile{Name: shortened(file.Name), SHA256: file.SHA256[:]})
 	}
+	return entry, approvalOf(ctx, o)
+}
+
+func approvalOf(ctx context.Context, o Outcome) error {
 	if approve, _ := ctx.Value(approvalKey{}).(func(Outcome) error); approve != nil {
-		return entry, approve(o)
+		return approve(o)
 	}
-	return entry, nil
+	return nil
 }
 
 // shortened keeps the end of a text, which in a path says most.

@@ -25,16 +25,32 @@ type Loader struct {
 	filter *filter
 	commit func(ctx context.Context) error
 
-	mu    sync.Mutex  // guards the rest
-	load  *build.Load // nil once the loader has ended
-	added uint64
-	err   error // why it has ended
+	mu        sync.Mutex  // guards the rest
+	collector collector   // nil once the loader has ended
+	load      *build.Load // the collector, except in a guest
+	added     uint64
+	err       error // why it has ended
+}
+
+// collector gathers the values of a load.
+type collector interface {
+	Collect(ctx context.Context, values []uint64, by int32) error
+	Close()
+}
+
+// useLoad has the loader gather its values in a load of this process.
+func (l *Loader) useLoad(load *build.Load) *Loader {
+	l.collector, l.load = load, load
+	return l
 }
 
 var errLoaderClosed = fmt.Errorf("the loader is %w", ErrClosed)
 
 // NewLoader starts a load that adds to the filter's contents.
 func (f *Filter) NewLoader() (*Loader, error) {
+	if g := f.guest(); g != nil {
+		return g.newLoader(f)
+	}
 	if err := f.writable(); err != nil {
 		return nil, err
 	}
@@ -47,7 +63,7 @@ func (f *Filter) NewLoader() (*Loader, error) {
 		// This is likely the first load, and large. What it sorts for a run before that shows is wasted.
 		runLimit = min(runLimit, uint64(policy.Memory/64))
 	}
-	l := &Loader{valuer: f.valuer, filter: f.filter, load: f.space().NewLoad(f.loadTarget, runLimit)}
+	l := (&Loader{valuer: f.valuer, filter: f.filter}).useLoad(f.space().NewLoad(f.loadTarget, runLimit))
 	l.commit = l.commitOnTop
 	return l.enrolled()
 }
@@ -66,7 +82,7 @@ func (f *filter) loadTarget() (settings format.Settings, layers []format.Layer, 
 
 func (l *Loader) enrolled() (*Loader, error) {
 	if err := l.filter.store.jobs.enrol(l); err != nil {
-		l.load.Close()
+		l.collector.Close()
 		return nil, err
 	}
 	return l, nil
@@ -105,23 +121,27 @@ func (l *Loader) collect(keys batch, by int32) error {
 	if err := l.filter.allows(by); err != nil {
 		return err
 	}
-	return l.eachChange(keys, func(values []uint64) error {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.load == nil {
-			return l.err
-		}
-		err := l.filter.writable()
-		if err == nil {
-			err = l.load.Collect(l.filter.store.jobs.ctx, values, by)
-		}
-		if err != nil {
-			l.end(err)
-		} else if by == format.Add {
-			l.added += uint64(len(values))
-		}
-		return err
-	})
+	return l.eachChange(keys, func(values []uint64) error { return l.collectValues(values, by) })
+}
+
+func (l *Loader) collectValues(values []uint64, by int32) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.collector == nil {
+		return l.err
+	}
+	if l.filter.guest() == nil {
+		err = l.filter.writable()
+	}
+	if err == nil {
+		err = l.collector.Collect(l.filter.store.jobs.ctx, values, by)
+	}
+	if err != nil {
+		l.end(err)
+	} else if by == format.Add {
+		l.added += uint64(len(values))
+	}
+	return err
 }
 
 // Commit applies the load atomically and ends it. On return it is durable. With
@@ -135,7 +155,7 @@ func (l *Loader) Commit() error { return l.CommitContext(context.Background()) }
 func (l *Loader) CommitContext(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.load == nil {
+	if l.collector == nil {
 		return l.err
 	}
 	err := l.commit(ctx)
@@ -150,7 +170,7 @@ func (l *Loader) CommitContext(ctx context.Context) error {
 func (l *Loader) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.load != nil {
+	if l.collector != nil {
 		l.end(errLoaderClosed)
 	}
 	return nil
@@ -159,8 +179,8 @@ func (l *Loader) Close() error {
 // end closes the loader for a reason. The caller holds l.mu.
 func (l *Loader) end(why error) {
 	f := l.filter
-	l.load.Close()
-	l.load, l.err = nil, why
+	l.collector.Close()
+	l.collector, l.load, l.err = nil, nil, why
 	f.log.Lock()
 	if own := f.rebuild; own != nil && own.loader == l {
 		f.rebuild = nil
@@ -244,6 +264,9 @@ func (f *filter) addRun(ctx context.Context, added uint64, job func(w *rewrite, 
 // In a Counting filter, a key changed meanwhile may end up counted too often,
 // never too seldom, and a key that the load leaves out counts as never added.
 func (s *Store) Rebuild(name string, cfg Config) (*Loader, error) {
+	if s.guest != nil {
+		return s.guest.rebuild(name, cfg)
+	}
 	var old *format.Filter
 	existing, err := s.Filter(name)
 	damaged := errors.Is(err, ErrCorrupt)
@@ -301,7 +324,7 @@ func (f *Filter) newContentsLoader(settings format.Settings) *Loader {
 	space := f.space()
 	space.Claims = new(build.Claims)
 	target := func() (format.Settings, []format.Layer, uint64) { return settings, nil, settings.Capacity }
-	return &Loader{valuer: f.valuer, filter: f.filter, load: space.NewLoad(target, 0)}
+	return (&Loader{valuer: f.valuer, filter: f.filter}).useLoad(space.NewLoad(target, 0))
 }
 
 // commitAsNew commits a load as a filter that does not exist, or whose record or journal is damaged.
@@ -371,7 +394,7 @@ func (f *Filter) startRebuild(settings format.Settings, from *imported) (*Loader
 	own := &rebuild{loader: f.newContentsLoader(settings), settings: settings, imported: from}
 	l := own.loader
 	if from != nil {
-		l.load = f.space().NewLoad(func() (format.Settings, []format.Layer, uint64) { return format.Settings{}, nil, 0 }, 0)
+		l.useLoad(f.space().NewLoad(func() (format.Settings, []format.Layer, uint64) { return format.Settings{}, nil, 0 }, 0))
 	}
 	l.commit = func(ctx context.Context) error { return f.exclusively(ctx, own.commit) }
 	if _, err := l.enrolled(); err != nil {
@@ -379,7 +402,7 @@ func (f *Filter) startRebuild(settings format.Settings, from *imported) (*Loader
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.load == nil {
+	if l.collector == nil {
 		return nil, l.err
 	}
 	// A commit that is running now ends first, so it is one from before the rebuild.
@@ -416,7 +439,6 @@ func (r *rebuild) commit(ctx context.Context) error {
 		defer w.close()
 	}
 	w.Settings, w.Claims = r.settings, nil
-	f.window.Restart()
 	if err := f.lock(); err != nil {
 		return err
 	}

@@ -174,7 +174,12 @@ func (f *filter) survey(epoch int64) (r *format.Filter, p build.Policy, err erro
 // and opening as fast as they get, and deletes what has expired. The store does
 // this by itself when it pays. It is durable on return; changes and lookups go
 // on beside it.
-func (f *Filter) Merge(ctx context.Context) error { return f.exclusively(ctx, f.mergeAll) }
+func (f *Filter) Merge(ctx context.Context) error {
+	if g := f.guest(); g != nil {
+		return g.do(ctx, message{Verb: askMerge, Filter: f.ref()})
+	}
+	return f.exclusively(ctx, f.mergeAll)
+}
 
 // mergeAll leaves nothing in journals or runs that was there when it began. The caller holds both tokens.
 func (f *filter) mergeAll(ctx context.Context) error {

@@ -19,7 +19,7 @@ import (
 // be spread out again, so if together they would pass the false-positive rate,
 // the error is [ErrFull]: give all the filters the Capacity of the whole.
 func (f *Filter) Union(ctx context.Context, sources ...*Filter) error {
-	return f.combine(ctx, ActionUnion, sources, (*build.Job).Join)
+	return f.combine(ctx, ActionUnion, sources)
 }
 
 // CreateUnion makes a filter of all keys of the sources, with the settings of
@@ -29,7 +29,15 @@ func (s *Store) CreateUnion(ctx context.Context, name string, sources ...*Filter
 	if len(sources) == 0 {
 		return nil, errors.New("a union needs a source")
 	}
+	if s.guest != nil {
+		if err := s.guest.combine(ctx, message{Verb: askCreateUnion, Filter: filterRef{Name: name}}, sources); err != nil {
+			return nil, err
+		}
+		return s.Filter(name)
+	}
 	return s.create(ctx, name, sources[0].record.Load().Settings, func(w *rewrite, r *format.Filter) error {
+		// A new filter would trust the clock, and leave out all keys during a leap that its source sees through.
+		w.filter.window.Resume(sources[0].record.Load().State)
 		layers, err := w.combine(nil, sources, (*build.Job).Join)
 		if err != nil {
 			return err
@@ -48,7 +56,7 @@ func (f *Filter) Intersect(ctx context.Context, other *Filter) error {
 	if !f.kind.Exact {
 		return errNotExact
 	}
-	return f.combine(ctx, ActionIntersect, []*Filter{other}, (*build.Job).Intersect)
+	return f.combine(ctx, ActionIntersect, []*Filter{other})
 }
 
 // Subtract removes from an Exact filter the numbers that another has.
@@ -57,14 +65,25 @@ func (f *Filter) Subtract(ctx context.Context, other *Filter) error {
 	if !f.kind.Exact {
 		return errNotExact
 	}
-	return f.combine(ctx, ActionSubtract, []*Filter{other}, (*build.Job).Subtract)
+	return f.combine(ctx, ActionSubtract, []*Filter{other})
 }
 
 // setOperation returns layers with a source's keys added or taken out.
 type setOperation func(j *build.Job, layers []format.Layer, source build.Contents) ([]format.Layer, error)
 
+var setOperations = map[Action]setOperation{
+	ActionUnion: (*build.Job).Join, ActionIntersect: (*build.Job).Intersect, ActionSubtract: (*build.Job).Subtract,
+}
+
 // combine commits what an operation makes of the filter's layers and each source in turn.
-func (f *filter) combine(ctx context.Context, action Action, sources []*Filter, operation setOperation) error {
+func (f *filter) combine(ctx context.Context, action Action, sources []*Filter) error {
+	if g := f.guest(); g != nil {
+		return g.combine(ctx, message{Verb: askCombine, Filter: f.ref(), Action: action}, sources)
+	}
+	operation := setOperations[action]
+	if operation == nil {
+		return unsupported("there is no set operation " + action)
+	}
 	return f.exclusively(ctx, func(ctx context.Context) error {
 		err := f.changeLayers(ctx, action, math.MaxInt64, func(w *rewrite, layers []format.Layer) ([]format.Layer, error) {
 			return w.combine(layers, sources, operation)

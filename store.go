@@ -38,6 +38,15 @@ type Options struct {
 	// LockTimeout is how long Open waits for another writer to close, before
 	// it gives ErrLocked. By default it does not wait.
 	LockTimeout time.Duration
+	// HandOver is for a program that makes its changes and then closes, as the
+	// command does. If another writer still has the store after LockTimeout, the
+	// store opens as that writer's guest: it reads as a ReadOnly store does, and has
+	// the writer make each change, with the same promises and from the writer's
+	// Memory. Changes go one at a time and cost a millisecond or more, so use batches
+	// and loaders. Once the writer has ended, or a call's context has cut that call
+	// short, all changes fail. If the other writer has HandOver set too, Open waits
+	// until it closes.
+	HandOver bool
 	// Logger is told of failures in the background; the default is slog.Default.
 	Logger *slog.Logger
 	// Clock tells the store the time; the default is time.Now.
@@ -79,6 +88,8 @@ type Store struct {
 	catalog *catalog.Catalog
 	export  *exportFile               // in place of the folder and the catalog, or nil
 	lock    atomic.Pointer[osfs.Lock] // in the writer
+	guest   *guest                    // that hands changes to the writer, or nil
+	brief   bool                      // Options.HandOver
 
 	admin    sync.Mutex
 	commitMu sync.Mutex
@@ -106,6 +117,9 @@ func Open(dir string, opts *Options) (*Store, error) {
 	} else {
 		err = s.openWriter(o.LockTimeout)
 	}
+	if o.HandOver && !o.ReadOnly && errors.Is(err, ErrLocked) {
+		err = s.openBesideWriter(err)
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.letGo())
 	}
@@ -130,7 +144,7 @@ func newStore(dir string, o Options) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, logger: cmp.Or(o.Logger, slog.Default()), clock: window.NewClock(o.Clock), budget: budget.New(cmp.Or(o.Memory, defaultMemory))}
-	s.tuning = tuning.Of(s.logger)
+	s.tuning, s.brief = tuning.Of(s.logger), o.HandOver
 	s.tuning.SegmentPages = cmp.Or(s.tuning.SegmentPages, format.MaxPages)
 	files := s.tuning.FS.Following(dir)
 	s.folder, s.catalog = format.NewFolder(files, dir), catalog.New(files, dir)
@@ -218,6 +232,9 @@ func (s *Store) tryPromoting(ctx context.Context) error {
 	if s.export != nil {
 		return ErrReadOnly
 	}
+	if s.guest != nil {
+		return unsupported("a store that hands its changes over cannot be promoted")
+	}
 	if err := s.Err(); err != nil || !s.readOnly.Load() {
 		return err
 	}
@@ -298,8 +315,12 @@ func (s *Store) becomeWriter() error {
 	s.names.reset(listed, found.NamesLost)
 	s.readOnly.Store(false)
 	s.stopped.CompareAndSwap(&ErrReadOnly, nil)
+	s.startHosting()
 	return nil
 }
+
+// ReadOnly reports whether the store was opened read-only, and has not been promoted since.
+func (s *Store) ReadOnly() bool { return s.readOnly.Load() && s.guest == nil }
 
 func (s *Store) writable() error {
 	if err := s.stopped.Load(); err != nil {
@@ -329,6 +350,9 @@ func (s *Store) fail(cause error) error {
 
 // Sync is [Filter.Sync] for every filter.
 func (s *Store) Sync() error {
+	if s.guest != nil {
+		return s.guest.sync()
+	}
 	if err := s.writable(); err != nil {
 		return err
 	}
@@ -350,7 +374,9 @@ func (s *Store) Close() error {
 	s.jobs.stop()
 
 	var err error
-	if !s.readOnly.Load() {
+	if s.guest != nil {
+		err = s.guest.sync()
+	} else if !s.readOnly.Load() {
 		err = inParallel(s, s.awake.all(), (*filter).finish)
 		err = cmp.Or(err, s.saveLengths(), s.Err())
 		if err == nil {
@@ -390,6 +416,9 @@ func (s *Store) letGo() error {
 	s.jobs.stop()
 	s.catalog.Close()
 	s.export.close()
+	if s.guest != nil {
+		s.guest.close()
+	}
 	if lock := s.lock.Load(); lock != nil {
 		return lock.Close()
 	}

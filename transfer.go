@@ -173,6 +173,9 @@ func (s *Store) readExport(r io.Reader) (*format.ExportReader, error) {
 // durably, or gives [ErrExists]. A stream that is damaged or cut short gives
 // [ErrCorrupt] and changes nothing. It reads r to the stream's end and no further.
 func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, error) {
+	if s.guest != nil {
+		return s.guest.create(ctx, message{Verb: askImport, Filter: filterRef{Name: name}}, r)
+	}
 	if err := cmp.Or(s.writable(), format.CheckName(name), s.checkFree(name)); err != nil {
 		return nil, err
 	}
@@ -193,6 +196,10 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, 
 // Replace is [Store.Import] in place of this filter's contents, history and cursor.
 // It is a [Store.Rebuild] from the stream, with the same promises and limits.
 func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
+	if g := f.guest(); g != nil {
+		_, err := g.call(ctx, message{Verb: askReplace, Filter: f.ref()}, r)
+		return err
+	}
 	if err := f.writable(); err != nil {
 		return err
 	}

@@ -162,11 +162,9 @@ func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, err
 		}
 	}
 	dst = slices.Grow(dst[:0], keys.len())
-	err := f.eachPiece(keys, func(values []uint64) error {
-		return f.withRoom(values, format.Add, func(values []uint64) (err error) {
-			dst, err = f.appendNeeded(dst, values, how)
-			return err
-		})
+	err := f.eachPiece(keys, func(values []uint64) (err error) {
+		dst, err = f.changeValuesIfNeeded(dst, values, how)
+		return err
 	})
 	for i := range min(len(dst), len(known)) {
 		dst[i] = dst[i] && !known[i]
@@ -241,6 +239,9 @@ func (f *filter) allows(change int32) error {
 // loss. Changes and lookups go on beside it. It also returns, once, the error
 // of a failed background merge.
 func (f *Filter) Sync() error {
+	if g := f.guest(); g != nil {
+		return g.do(context.Background(), message{Verb: askSync, Filter: f.ref()})
+	}
 	if err := f.writable(); err != nil {
 		return err
 	}
@@ -284,6 +285,9 @@ func (f *filter) change(value uint64, by int32) error {
 	if f.store.stopped.Load() == nil && f.log.TryAppend(value, by, f.window.Epoch()) {
 		return nil
 	}
+	if g := f.guest(); g != nil {
+		return g.change(f, []uint64{value}, by)
+	}
 	if err := f.lockWithRoom(1, by); err != nil {
 		return err
 	}
@@ -298,6 +302,10 @@ func (f *filter) change(value uint64, by int32) error {
 func (f *filter) changeIfNeeded(value uint64, how judging) (changed bool, err error) {
 	if how.by == format.Add && f.tryAddNew(value) {
 		return true, nil
+	}
+	if g := f.guest(); g != nil {
+		results, err := g.changeIfNeeded(nil, f, []uint64{value}, how)
+		return err == nil && results[0], err
 	}
 	if err := f.lockWithRoom(1, how.by); err != nil {
 		return false, err
@@ -322,17 +330,34 @@ func (f *Filter) changeBatch(keys batch, by int32) error {
 	if err := f.allows(by); err != nil {
 		return err
 	}
-	return f.eachChange(keys, func(values []uint64) error {
-		return f.withRoom(values, by, func(values []uint64) error {
-			// Where copies are counted, a removal that finds none must not cancel a later add.
-			if f.log.MustJudge || by == format.Remove && f.kind.Counts {
-				var unused [pending.MaxAppend]bool
-				_, err := f.appendNeeded(unused[:0], values, judging{by, true})
-				return err
-			}
-			return f.log.Append(values, by)
-		})
+	return f.eachChange(keys, func(values []uint64) error { return f.changeValues(values, by) })
+}
+
+func (f *filter) changeValues(values []uint64, by int32) error {
+	if g := f.guest(); g != nil {
+		return g.change(f, values, by)
+	}
+	return f.withRoom(values, by, func(values []uint64) error {
+		// Where copies are counted, a removal that finds none must not cancel a later add.
+		if f.log.MustJudge || by == format.Remove && f.kind.Counts {
+			var unused [pending.MaxAppend]bool
+			_, err := f.appendNeeded(unused[:0], values, judging{by, true})
+			return err
+		}
+		return f.log.Append(values, by)
 	})
+}
+
+// changeValuesIfNeeded is appendNeeded for any number of values, and for a caller without the log's lock.
+func (f *filter) changeValuesIfNeeded(changed []bool, values []uint64, how judging) ([]bool, error) {
+	if g := f.guest(); g != nil {
+		return g.changeIfNeeded(changed, f, values, how)
+	}
+	err := f.withRoom(values, how.by, func(values []uint64) (err error) {
+		changed, err = f.appendNeeded(changed, values, how)
+		return err
+	})
+	return changed, err
 }
 
 // withRoom passes values to write some at a time, with the log locked and room made for them.

@@ -37,7 +37,6 @@ type Server struct {
 	locks    *nameLocks
 	counters counters
 	census   census
-	isWriter atomic.Bool
 	lastLog  atomic.Int64 // in Unix seconds
 }
 
@@ -152,18 +151,10 @@ func (s *Server) finish() error {
 	return store.Sync()
 }
 
-// isReadOnly reports whether the store refuses changes now. A store that has become the writer stays so.
+// isReadOnly reports whether the store refuses changes now.
 func (s *Server) isReadOnly() bool {
-	if s.isWriter.Load() {
-		return false
-	}
-	// No filter has the empty name, so this changes nothing.
 	store, err := s.source()
-	if err != nil || errors.Is(store.DeleteFilter(""), filterstore.ErrReadOnly) {
-		return true
-	}
-	s.isWriter.Store(true)
-	return false
+	return err != nil || store.ReadOnly()
 }
 
 // log writes at most a line a second, since clients can repeat a failure at will.

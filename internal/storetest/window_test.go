@@ -133,18 +133,22 @@ func TestWindowOutlivesALeapOfTheClock(t *testing.T) {
 	}
 }
 
-func TestRebuildForgetsAWrongTimeThatLasted(t *testing.T) {
-	var clock fakeClock
-	s := OpenStore(t, t.TempDir(), Options{Clock: clock.now})
-	clock.pass(1000 * time.Hour)
-	f, keys := Create(t, s, "f", filterstore.Config{TTL: time.Hour, FPRate: 1e-9}), KeyRange(0, 100)
-	clock.pass(-1000 * time.Hour)
-	l, err := s.Rebuild("f", filterstore.Config{})
-	Must(t, err)
-	Must(t, Commit(l, keys))
-	WantAll(t, f, keys)
-	if clock.pass(2 * time.Hour); Hits(t, f, keys) > 0 {
-		t.Error("the keys do not expire")
+func TestRebuildAndUnionUnderAWrongClock(t *testing.T) {
+	for _, wrongBy := range []time.Duration{-9 * time.Hour, 1000 * time.Hour} {
+		var clock fakeClock
+		s := OpenStore(t, t.TempDir(), Options{Clock: clock.now})
+		f, keys := Create(t, s, "f", filterstore.Config{TTL: time.Hour}), KeyRange(0, 100)
+		Must(t, f.AddBatch(keys))
+		clock.pass(wrongBy)
+		s, f = Reopen(t, s, "f")
+		union, err := s.CreateUnion(t.Context(), "union", f)
+		Must(t, err)
+		l, err := s.Rebuild("f", filterstore.Config{})
+		Must(t, err)
+		Must(t, Commit(l, keys))
+		clock.pass(time.Minute - wrongBy)
+		WantAll(t, f, keys)
+		WantAll(t, union, keys)
 	}
 }
 

@@ -131,20 +131,6 @@ func (w *Window) Record() State {
 	return State{Epoch: w.latest.Load(), Trusted: w.trusted.time, Leap: w.leap.time}
 }
 
-// Restart is for a filter whose keys all count as added now. It takes the
-// clock's word, even after a wrong time has lasted long enough to be trusted.
-func (w *Window) Restart() {
-	if w == nil {
-		return
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if now := w.read(); IsAhead(w.floor.Load(), now.time/w.span) {
-		w.trust(now)
-		w.leap = reading{}
-	}
-}
-
 // observe reads the clock, and moves the trusted time as far as the reading allows.
 func (w *Window) observe() {
 	now := w.read()

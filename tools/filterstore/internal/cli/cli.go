@@ -87,7 +87,7 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 	})
 	flags := root.PersistentFlags()
 	flags.Var(&a.memory, "memory", "memory budget")
-	flags.Var(&a.wait, "wait", "how long to wait for another writer to finish, such as 30s")
+	flags.Var(&a.wait, "wait", "how long to wait for another writer to finish before asking it to make the change, such as 30s")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print no progress and no summary")
 
 	cobra.EnableCommandSorting = false

@@ -47,7 +47,7 @@ The key is the whole line, or the cells of all --column flags together.`,
 				flags.keys.Digests = true
 			}
 			return a.withKeys(&flags.keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
-				return a.withLocal(args[0], toCreate, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
+				return a.withLocal(args[0], toStream, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
 			})
 		},
 	}

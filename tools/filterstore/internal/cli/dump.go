@@ -20,7 +20,7 @@ func (a *app) dumpCommand() *cobra.Command {
 		Args:              takes(2, 2),
 		ValidArgsFunction: a.completeFilter,
 		RunE: func(_ *cobra.Command, args []string) error {
-			return a.withLocalFilter(args[0], args[1], toRead, func(f *filterstore.Filter) error {
+			return a.withLocalFilter(args[0], args[1], func(f *filterstore.Filter) error {
 				if kind := f.Config().Kind; kind != filterstore.Exact {
 					return fmt.Errorf("%q is a %s filter, and only an exact one keeps its keys; to copy it, use 'filterstore export'", f.Name(), kind)
 				}

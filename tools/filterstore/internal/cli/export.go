@@ -26,7 +26,7 @@ reads it back.`,
 			if isStdout(path) && isTerminal(os.Stdout) {
 				return errors.New("an export is not text; name a FILE, or redirect the output")
 			}
-			return a.withLocalFilter(args[0], args[1], toRead, func(f *filterstore.Filter) error {
+			return a.withLocalFilter(args[0], args[1], func(f *filterstore.Filter) error {
 				err := a.writeCopyTo(path, args[0], func(w io.Writer) error {
 					return a.withProgress("exporting", func(ctx context.Context) error { return f.Export(ctx, w) })
 				})

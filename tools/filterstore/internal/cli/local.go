@@ -35,9 +35,9 @@ func (a *app) withLocal(dir string, mode access, use func(localStore) error) err
 	return err
 }
 
-// withLocalFilter runs use on an existing filter of the store in dir.
-func (a *app) withLocalFilter(dir, name string, mode access, use func(*filterstore.Filter) error) error {
-	return a.withLocal(dir, mode, func(s localStore) error {
+// withLocalFilter has use read an existing filter of the store in dir.
+func (a *app) withLocalFilter(dir, name string, use func(*filterstore.Filter) error) error {
+	return a.withLocal(dir, toRead, func(s localStore) error {
 		f, err := s.open(name, "")
 		if err != nil {
 			return err
@@ -58,7 +58,15 @@ func (a *app) openLocal(dir string, mode access) (localStore, error) {
 		s.Close()
 	}
 	opts := &filterstore.Options{ReadOnly: mode == toRead, Memory: int64(a.memory), LockTimeout: time.Duration(a.wait)}
-	s, err := await(a.ctx, func() (*filterstore.Store, error) { return filterstore.Open(dir, opts) })
+	opts.HandOver = mode == toChange || mode == toCreate
+	s, err := await(a.ctx, func() (*filterstore.Store, error) {
+		s, err := filterstore.Open(dir, opts)
+		if mode == toStream && errors.Is(err, filterstore.ErrLocked) {
+			opts.HandOver, opts.LockTimeout = true, 0
+			return filterstore.Open(dir, opts)
+		}
+		return s, err
+	})
 	if errors.Is(err, filterstore.ErrNotFound) {
 		err = notFound("there is no store at " + dir + "; check the path, or make one with 'filterstore create'")
 	}

@@ -47,7 +47,7 @@ the change in one step. The password is in the URL or in ` + redisPasswordVariab
 			if err := flags.check(); err != nil {
 				return err
 			}
-			return a.withLocalFilter(args[0], args[1], toRead, func(f *filterstore.Filter) error {
+			return a.withLocalFilter(args[0], args[1], func(f *filterstore.Filter) error {
 				return a.withRedis(args[2], func(s redisStore) error { return a.push(s, f, flags) })
 			})
 		},

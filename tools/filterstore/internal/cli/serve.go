@@ -144,7 +144,7 @@ func (a *app) openServed(dir string, f *serveFlags) (*servedStore, error) {
 		follower, err := a.follow(dir)
 		return &servedStore{follower.current, follower.Close}, err
 	}
-	mode := toCreate
+	mode := toServe
 	if f.standby {
 		mode = toRead
 	}

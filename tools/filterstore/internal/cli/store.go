@@ -47,6 +47,8 @@ const (
 	toRead   access = iota
 	toChange        // the store must exist
 	toCreate        // the store is created if it is missing
+	toStream        // is toCreate for a command that may never end, and so makes the changes of others meanwhile
+	toServe         // is toStream for a command that must be the writer itself
 )
 
 // urlPattern matches the start of a URL, also one that has lost a slash on the way.
