@@ -11,7 +11,7 @@ import (
 	"github.com/filterstore/filterstore/internal/format"
 )
 
-// Kind is a way to store a set. The zero value chooses Exact for int and phone
+// Kind is a way to store a set. The zero value chooses Exact for int, ipv4 and phone
 // keys with neither FPRate nor TTL, and Bloom otherwise.
 type Kind string
 

@@ -2,8 +2,8 @@
 // outside the heap, and answers whether keys are in them.
 //
 // A [Store] is a directory of named filters. A [Filter] is of one [Kind]: a
-// Bloom filter, a Counting filter that can also remove, or an Exact set of
-// numbers. None ever reports an added key as absent.
+// Bloom filter, a Counting filter that can also remove, an Exact set of numbers,
+// or a Static filter, which is the smallest. None ever reports an added key as absent.
 //
 // # Durability
 //

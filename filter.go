@@ -85,6 +85,7 @@ func (s *Store) newFilter(path string, r *format.Filter) (*filter, error) {
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
 	f.handle = Filter{f, newValuer(keyType, kind)}
 	f.record.Store(r)
+	f.hasAdopted.Store(len(r.Adopted) > 0)
 	f.log.Init((*logOwner)(f), tableMode(kind))
 	return f, nil
 }
@@ -290,7 +291,7 @@ func (f *filter) sleep() {
 	defer f.rewriting.release()
 	f.log.Lock()
 	defer f.log.Unlock()
-	// A journal that is read anew would count its renewals as keys.
+	// A journal that is read anew would count as new the keys that were written again for a rebuild.
 	unfinished := slices.ContainsFunc(f.log.Parts(), func(p *pending.Part) bool { return p.Due || p.Renews })
 	if f.rebuild != nil || unfinished || f.merger.isBusy() {
 		return

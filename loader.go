@@ -508,8 +508,8 @@ func (r *rebuild) build(w *rewrite, since pending.FrozenSets) (layers []format.L
 
 // carryOver collects a change that was made during the rebuild. Nobody knows
 // whether the load has a copy that was removed meanwhile, so a removal is carried
-// over only if no copy of its key is left. It then cancels a whole hash of the
-// load, and cannot take another key's prefix.
+// over only if no copy of its key is left. The load has whole 64-bit hashes, where
+// layers have only their first bits, so there the removal cannot hit another key.
 func (r *rebuild) carryOver(ctx context.Context) func(values []uint64, by int32) error {
 	return func(values []uint64, by int32) error {
 		if by == format.Remove {

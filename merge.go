@@ -336,7 +336,7 @@ func (w *rewrite) flushIntoRun(set *pending.Frozen, epoch int64) error {
 func (w *rewrite) dropFlushed(r *format.Filter, set *pending.Frozen) {
 	r.Journals = slices.DeleteFunc(r.Journals, func(j format.Journal) bool { return j.File == set.Record.File })
 	r.Updated = max(r.Updated, set.ChangedAt())
-	// A journal that was read anew cannot tell renewals from new keys, so the estimate bounds its count.
+	// A journal that was read anew cannot tell keys that were written again from new ones, so the estimate bounds its count.
 	estimate := keysIn(r.Layers, r.Runs, 0)
 	w.filter.setAccepted(r, min(r.Accepted+uint64(set.Net), estimate+uint64(math.Sqrt(float64(estimate)))))
 }
@@ -619,7 +619,7 @@ func (f *filter) freeMemory() (overdraw bool, err error) {
 			overdraw = true
 		default:
 			if err := h.giveUpMemory(); err == nil || h.filter == f {
-				return h.bytes < 1<<10, err // so little cannot help
+				return h.bytes < 1<<10, err // If even the largest holder frees so little, the caller has to overdraw.
 			}
 		}
 	}

@@ -15,7 +15,8 @@ const leastMirrored = 128 << 10
 // has room for n more keys besides the pending ones. The caller holds the log's lock.
 func (f *filter) mirrorable(n int) (last format.Layer, ok bool) {
 	r := f.contents.record
-	// A fixed filter counts each key that it journals, and with a mirror some are journaled twice.
+	// A fixed filter counts each key that it journals, and a key that only
+	// the mirror finds is journaled again, in case it is a false positive.
 	if f.window != nil || r.Fixed || !f.kind.Mirrors || len(r.Layers) == 0 && r.Capacity == 0 {
 		return last, false
 	}
@@ -50,7 +51,7 @@ func (f *filter) wantsMirror(words int) bool {
 // tendMirror drops a mirror that n more keys would fill past its rate, and has one
 // built once enough keys are pending to pay for that. The caller holds the log's lock.
 func (f *filter) tendMirror(n int) {
-	const bytesPerWord = 4096 // are copied in the time that a mirror saves on one key
+	const bytesPerWord = 4096 // So many bytes are copied in the time that a mirror saves on one key.
 	if f.log.Mirror() == nil {
 		if f.wantsMirror(int(max(f.contents.bytes, f.contents.planned)/bytesPerWord)+1) && f.merger.mayStart() {
 			f.startCompaction(false)

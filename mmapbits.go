@@ -174,7 +174,8 @@ func (t *trust) tick(segments []*segment) {
 	}
 	slices.SortFunc(segments, func(a, b *segment) int { return cmp.Compare(a.File-t.next, b.File-t.next) })
 	for _, s := range segments {
-		if pages -= s.Pages; pages < 0 {
+		pages -= s.Pages
+		if pages < 0 {
 			t.next = s.File
 			return
 		}

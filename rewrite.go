@@ -148,8 +148,8 @@ func (w *rewrite) sync() error {
 	return w.folder.FS.SyncDir(w.folder.Dir)
 }
 
-// mirrorFate says whether a commit leaves a filter's mirror good. It is while it
-// has every key of the last layer, and that layer has its shape.
+// mirrorFate says whether a commit leaves a filter's mirror usable. A mirror is usable as
+// long as it has every key of the last layer, and the same size as that layer.
 type mirrorFate bool
 
 const (
@@ -186,7 +186,10 @@ func (w *rewrite) commit(fate mirrorFate, change func(*format.Filter)) error {
 		before.pin() // so that the old files are deleted after the lock is released
 	}
 	if old != nil {
-		if fate == dropsMirror || len(committed.Layers) != max(len(old.record.Layers), min(len(committed.Layers), 1)) {
+		// The mirror of an empty filter stands for the first layer, so making that one changes nothing.
+		madeFirstLayer := len(old.record.Layers) == 0 && len(committed.Layers) == 1
+		sameLastLayer := len(committed.Layers) == len(old.record.Layers) || madeFirstLayer
+		if fate == dropsMirror || !sameLastLayer {
 			f.dropMirror()
 		}
 		f.log.Retain(f.record.Load().Journals)

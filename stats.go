@@ -13,14 +13,14 @@ import (
 type Stats struct {
 	// Count is the number of keys. It is exact in an Exact filter; counts each
 	// copy in a Counting filter; and is an estimate of the distinct keys in a
-	// Bloom filter, where with a TTL a key counts in each half-window that added it.
+	// Bloom or Static filter. With a TTL a key counts in each half-window that added it.
 	// In a fixed filter it is the number that counts against the capacity.
 	Count uint64
 	// Capacity is how many keys fit before the filter grows or is full; 0 if nothing bounds it.
 	Capacity uint64
 	// FPRate is the false-positive rate as the filter is filled now.
 	FPRate float64
-	// Layers is the number of layers that a lookup reads.
+	// Layers is the number of layers that a lookup reads, besides any runs.
 	Layers int
 	// Adopted names the scheme of the library whose bits the filter has adopted, if any. Count and FPRate include those.
 	Adopted string

@@ -262,7 +262,8 @@ func (s *Store) becomeWriter() error {
 		complete = true
 		journals []journal.ID // the last of each filter
 	)
-	if err := files.MakeDir(s.folder.Dir); err != nil {
+	// OpenWriter syncs the store's directory, and with it the name of this folder.
+	if err := files.AddDir(s.folder.Dir); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	found, err := s.catalog.OpenWriter(func(name string, r *format.Filter) {

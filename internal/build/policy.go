@@ -62,6 +62,7 @@ func (p Policy) IsFarBehind(runs []format.Run) bool {
 	if len(waiting) == len(runs) {
 		return len(waiting) > mostRuns || len(waiting) > 1 && p.FoldIsDue(waiting[:len(waiting)-1], false)
 	}
+	// A fold is under way. The runs behind it are too many once twice as much would call for the next.
 	return len(waiting) > mostRuns || p.FoldIsDue(slices.Concat(waiting, waiting), false)
 }
 

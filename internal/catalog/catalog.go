@@ -25,8 +25,8 @@ import (
 
 const reserveName = "reserve"
 
-// Catalog is the catalog of one store. After OpenReader or OpenWriter, all calls
-// but Close and two of CheckReplaced may run side by side.
+// Catalog is the catalog of one store. After OpenReader or OpenWriter, its calls may run
+// side by side, except that Close runs alone and CheckReplaced not beside itself.
 type Catalog struct {
 	Path string
 	Head Head

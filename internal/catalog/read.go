@@ -153,7 +153,8 @@ func (c *Catalog) Vet() error {
 	defer c.mu.Unlock()
 	tries := 0
 	err := readTree(c.fs, c.Path, func(t *tree) error {
-		if tries++; tries > maxScans {
+		tries++
+		if tries > maxScans {
 			return nil
 		}
 		return t.vet()
@@ -215,7 +216,8 @@ func (c *Catalog) readEntries(known stamp, from []byte) (entries []element, stat
 		entries, state, more = entries[:0], in.summary, false
 		bytes := 0
 		return in.walk(in.filters, from, func(e element) error {
-			if more = bytes >= scanBytes; more {
+			more = bytes >= scanBytes
+			if more {
 				return errStop
 			}
 			entries, bytes = append(entries, e), bytes+len(e.key)+len(e.value)

@@ -998,17 +998,18 @@ func syncScripts() (scripts []func(*history)) {
 func TestEverySyncIsNeeded(t *testing.T) {
 	dir, scripts := memoryDir(t), syncScripts()
 	slices.Reverse(scripts)
-	run := func(ignore func(site string) bool) (err error) {
-		for i := 0; i < len(scripts) && err == nil; i++ {
-			h := newHistory(t, dir, 1)
+	// A seed picks some of the states that a crash may leave, so a rare loss takes several to show.
+	run := func(seeds int, ignore func(site string) bool) (err error) {
+		for i := 0; i < seeds*len(scripts) && err == nil; i++ {
+			h := newHistory(t, dir, uint64(1+i/len(scripts)))
 			h.ignore = func(e osfs.Event) bool { return isSync(e) && ignore(syncSite(e)) }
-			scripts[i](h)
+			scripts[i%len(scripts)](h)
 			err = h.end()
 		}
 		return err
 	}
 	var sites []string
-	Must(t, run(func(site string) bool {
+	Must(t, run(1, func(site string) bool {
 		if !slices.Contains(sites, site) {
 			sites = append(sites, site)
 		}
@@ -1018,7 +1019,7 @@ func TestEverySyncIsNeeded(t *testing.T) {
 		sites = sites[len(sites)-3:]
 	}
 	for _, ignored := range sites {
-		if err := run(func(site string) bool { return site == ignored }); err == nil {
+		if err := run(8, func(site string) bool { return site == ignored }); err == nil {
 			t.Errorf("nothing is lost without the %s", ignored)
 		} else {
 			t.Logf("without the %s: %s", ignored, strings.SplitN(err.Error(), "\n", 2)[0])

@@ -8,7 +8,7 @@ import (
 // leapDelay is how long lookups ignore a forward leap of the system's clock.
 const leapDelay = time.Minute
 
-// Clock is the time of one store. All calls but two of Tick may run side by side.
+// Clock is the time of one store. Its calls may run side by side, except that Tick must not run beside itself.
 type Clock struct {
 	custom func() time.Time
 

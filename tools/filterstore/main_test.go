@@ -168,7 +168,8 @@ func TestStreamsBesideEachOther(t *testing.T) {
 
 	check := start(t, "check", store, "seen")
 	check.exchange("z\na\n", "a\n")
-	run(t, 2, "c\n", "add", store, "seen")
+	run(t, 0, "d\n", "add", store, "seen") // dedup, as the store's writer, makes this change
+	dedup.exchange("d\ne\n", "e\n")
 	waiting := start(t, "add", store, "seen", "--wait", "1m")
 	fmt.Fprintln(waiting.stdin, "c")
 	waiting.stdin.Close()

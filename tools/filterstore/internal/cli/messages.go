@@ -60,7 +60,7 @@ func advice(err error) string {
 		err  error
 		text string
 	}{
-		{filterstore.ErrLocked, "Another process is writing to this store; add --wait 1m to wait for it."},
+		{filterstore.ErrLocked, "Run the command again when the other writer has finished, or add --wait 1m to wait for the store."},
 		{filterstore.ErrFull, "Make a larger filter with 'create --replace --capacity N', or one without --fixed."},
 		{filterstore.ErrCorrupt, "Restore a backup, or refill the filter with 'create --replace'. 'verify' names every damaged file."},
 		{filterstore.ErrVersion, "A newer filterstore wrote this; upgrade to read it."},
