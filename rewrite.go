@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/filterstore/filterstore/internal/build"
@@ -235,10 +236,12 @@ func (w *rewrite) close() {
 func (w *rewrite) countAfter(layers []format.Layer, runs []format.Run, bound uint64) (uint64, error) {
 	f := w.filter
 	keys, most := min(keysIn(layers, runs, f.window.Epoch()), bound), f.kind.MaxKeys(w.Settings)
+	// Only Bloom pages can seem to hold more keys than they were given.
+	overcounts := slices.ContainsFunc(layers, func(l format.Layer) bool { return l.Codec() == format.BloomPages })
 	switch {
 	case keys <= most:
 		return keys, nil
-	case f.kind.Estimates && float64(keys-most) <= math.Sqrt(float64(most)):
+	case overcounts && float64(keys-most) <= math.Sqrt(float64(most)):
 		return most, nil // an estimate's error must not refuse exactly the capacity, with repeats
 	}
 	return keys, f.errFull(w.Settings)
