@@ -174,6 +174,7 @@ func (staticLayering) join(j *Job, layers []format.Layer, source Contents) (_ []
 		return nil, fmt.Errorf("%w: two Static filters together would pass the false-positive rate; build one from all the keys", ErrFull)
 	}
 	for _, from := range theirs {
+		j.Progress.Expect(int64(format.SizeOf(from).Distinct))
 		copied := from.With(slices.Clone(from.Segments))
 		for i, s := range from.Segments {
 			err := j.Budget.Building(j.Ctx, s.Pages*pageSize, func(pages []byte) (err error) {
@@ -185,6 +186,7 @@ func (staticLayering) join(j *Job, layers []format.Layer, source Contents) (_ []
 			if err != nil {
 				return nil, err
 			}
+			j.Progress.Step(int64(s.Distinct))
 		}
 		built = append(built, copied)
 	}
