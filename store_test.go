@@ -31,7 +31,7 @@ func TestKeysSurviveEveryWayIn(t *testing.T) {
 		for range 2 {
 			WantAll(t, f, keys)
 			WantRate(t, f, strangers)
-			if got := StatsOf(t, f).Count; math.Abs(float64(got)/400_000-1) > 0.015 || kind != filterstore.Bloom && got != 400_000 {
+			if got := StatsOf(t, f).Count; math.Abs(float64(got)/400_000-1) > 0.015 || Removes(kind) && got != 400_000 {
 				t.Errorf("count %d, want 400000", got)
 			}
 			reader, err := OpenStore(t, s.Dir, Options{ReadOnly: true}).Filter("f")
@@ -226,12 +226,13 @@ func TestLongCallsReportAndStop(t *testing.T) {
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
 		s := OpenStore(t, t.TempDir(), Options{SegmentPages: 4})
 		f, other := Create(t, s, "f", filterstore.Config{Kind: kind, Capacity: 1e5}), Create(t, s, "other", filterstore.Config{Kind: kind, Capacity: 1e5})
+		joined := Create(t, s, "joined", f.Config()) // a Static filter that was loaded takes no union
 		Load(t, f, KeyRange(0, 30_000))
 		for name, call := range map[string]func(context.Context) error{
 			"verify": s.Verify,
 			"backup": func(ctx context.Context) error { return s.Backup(ctx, t.TempDir()) },
 			"export": func(ctx context.Context) error { return f.Export(ctx, new(bytes.Buffer)) },
-			"union":  func(ctx context.Context) error { return other.Union(ctx, f) },
+			"union":  func(ctx context.Context) error { return joined.Union(ctx, f) },
 			"load": func(ctx context.Context) error {
 				l, err := other.NewLoader()
 				return errors.Join(err, l.AddBatch(KeyRange(0, 30_000)), l.CommitContext(ctx))

@@ -72,7 +72,7 @@ func TestLookupsRaceEverything(t *testing.T) {
 	if testing.Short() {
 		rounds = 15
 	}
-	for _, cfg := range []filterstore.Config{{Capacity: 30_000}, {TTL: time.Hour}, {Kind: filterstore.Counting}, {Kind: filterstore.Exact}} {
+	for _, cfg := range []filterstore.Config{{Capacity: 30_000}, {TTL: time.Hour}, {Kind: filterstore.Counting}, {Kind: filterstore.Exact}, {Kind: filterstore.Static}} {
 		s := OpenStore(t, t.TempDir(), Options{Memory: 1 << 20, SegmentPages: 8})
 		f, keys := Create(t, s, "f", cfg), KeyRange(0, rounds*2000)
 		reader := OpenStore(t, s.Dir, Options{ReadOnly: true})
@@ -84,7 +84,7 @@ func TestLookupsRaceEverything(t *testing.T) {
 		}
 		c.loop(func(i int) error {
 			passing := KeyRange(1e6+i%50*100, 1e6+i%50*100+100)
-			if err := f.AddBatch(passing); err != nil || f.Config().Kind == filterstore.Bloom {
+			if err := f.AddBatch(passing); err != nil || !Removes(f.Config().Kind) {
 				return err
 			}
 			return f.RemoveBatch(passing)
@@ -182,7 +182,7 @@ func TestLifetimeRace(t *testing.T) {
 		s, err := Open(dir, &Options{Memory: 2 << 20})
 		Must(t, err)
 		for i := range 2 {
-			f := Create(t, s, fmt.Sprint(round, i), filterstore.Config{Kind: AllKinds[round%3]})
+			f := Create(t, s, fmt.Sprint(round, i), filterstore.Config{Kind: AllKinds[round%len(AllKinds)]})
 			Load(t, f, keys[:1000])
 			Must(t, f.AddBatch(keys[1000:]))
 			current.Store(f)

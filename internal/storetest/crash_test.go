@@ -68,6 +68,7 @@ var (
 		{Kind: filterstore.Bloom, FPRate: modelRate, Capacity: 200}, // it grows
 		{Kind: filterstore.Counting, FPRate: modelRate, Capacity: 200},
 		{Kind: filterstore.Exact},
+		{Kind: filterstore.Static, FPRate: modelRate},
 		{Kind: filterstore.Bloom, FPRate: modelRate, TTL: modelTTL},
 		{Kind: filterstore.Bloom, FPRate: modelRate, Capacity: 25_000},
 		{Kind: filterstore.Bloom, FPRate: modelRate, Capacity: 3000, Fixed: true},
@@ -572,7 +573,7 @@ func (h *history) change(name string, keys []int, by int16) bool {
 func (h *history) add(name string) bool { return h.change(name, h.draw(name), 1) }
 
 func (h *history) remove(name string) bool {
-	return h.config(name).Kind == filterstore.Bloom || h.change(name, h.draw(name), -1)
+	return !Removes(h.config(name).Kind) || h.change(name, h.draw(name), -1)
 }
 
 func (h *history) sync(name string) bool {
@@ -599,7 +600,7 @@ func (h *history) loadMany(name string) bool {
 
 func (h *history) loadWith(name string, more [][]byte) bool {
 	adds, removes := h.draw(name), []int(nil)
-	if h.config(name).Kind != filterstore.Bloom {
+	if Removes(h.config(name).Kind) {
 		adds, removes = adds[len(adds)/3:], adds[:len(adds)/3]
 	}
 	return h.on(name, fmt.Sprintf("load %d keys into", len(adds)+len(more)), func(f *filterstore.Filter) error {
@@ -622,7 +623,7 @@ func (h *history) loadWith(name string, more [][]byte) bool {
 func (h *history) rebuild(name string) bool {
 	cfg := h.successor(name)
 	loaded, added, removed := h.draw(name), h.draw(name), []int(nil)
-	if cfg.Kind != filterstore.Bloom {
+	if Removes(cfg.Kind) {
 		removed = added[:len(added)/2]
 	}
 	var l *filterstore.Loader
@@ -662,7 +663,7 @@ func (p pause) Read([]byte) (int, error) { return 0, cmp.Or(p(), io.EOF) }
 func (h *history) replace(name string) bool {
 	source, cfg := h.freeName(), h.successor(name)
 	added, removed := h.draw(name), []int(nil)
-	if cfg.Kind != filterstore.Bloom {
+	if Removes(cfg.Kind) {
 		removed = added[:len(added)/2]
 	}
 	reached, resume := make(chan struct{}), make(chan error, 1)

@@ -168,7 +168,7 @@ func TestFaultAtEveryCall(t *testing.T) {
 		h := newHistory(t, dir, seed)
 		return h.suffer(f, func() { _ = h.open() && h.create("a", filterstore.Config{Kind: filterstore.Exact}) })
 	})
-	for i, cfg := range modelConfigs[:5] {
+	for i, cfg := range modelConfigs[:6] {
 		seed += uint64(i)
 		base := newHistory(t, memoryDir(t), seed)
 		base.options.SegmentPages = 16

@@ -51,7 +51,7 @@ func FuzzJournal(f *testing.F) { fuzzFiles(f, 0, "*"+format.JournalExt) }
 // exports returns the streams of small filters of each sort, with segments and a journal.
 func exports(f *testing.F) (streams [][]byte) {
 	s := OpenStore(f, memoryDir(f), Options{Manual: true})
-	for _, cfg := range modelConfigs[:4] {
+	for _, cfg := range modelConfigs[:5] {
 		filter := Create(f, s, "a", cfg)
 		Load(f, filter, modelKeys[:100])
 		var stream bytes.Buffer

@@ -24,7 +24,7 @@ import (
 )
 
 // AllKinds is the kinds that every test of a promise runs on.
-var AllKinds = []filterstore.Kind{filterstore.Bloom, filterstore.Counting, filterstore.Exact}
+var AllKinds = []filterstore.Kind{filterstore.Bloom, filterstore.Counting, filterstore.Exact, filterstore.Static}
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -233,4 +233,9 @@ func EachKind(t *testing.T, test func(t *testing.T, kind filterstore.Kind)) {
 	for _, kind := range AllKinds {
 		t.Run(string(kind), func(t *testing.T) { test(t, kind) })
 	}
+}
+
+// Removes reports whether a kind removes keys. Those that do also count them exactly.
+func Removes(kind filterstore.Kind) bool {
+	return kind == filterstore.Counting || kind == filterstore.Exact
 }

@@ -88,7 +88,7 @@ func TestRebuild(t *testing.T) {
 				Merge(t, f)
 			}
 		}
-		if kind != filterstore.Bloom {
+		if Removes(kind) {
 			Must(t, f.RemoveBatch(slices.Concat(old[:100], during[:100])))
 			old, during = slices.Concat(old[100:], during[:100]), during[100:]
 		}

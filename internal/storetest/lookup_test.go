@@ -51,7 +51,7 @@ func TestLookupsAllocateNothing(t *testing.T) {
 			_, err6 := f.HasUint64Batch(dst, numbers)
 			_, err7 := f.HasStringBatch(dst, texts)
 			change := f.RemoveIfPresent
-			if kind == filterstore.Bloom {
+			if !Removes(kind) {
 				change = f.AddIfNew
 			}
 			_, err8 := change(keys[0])
@@ -175,7 +175,7 @@ func TestRangesOfAddresses(t *testing.T) {
 			t.Errorf("%d of 4 addresses inside the ranges are found, and %d outside", in, out)
 		}
 		_, err := f.HasString("10.1.0.0/16")
-		if WantError(t, err, filterstore.ErrBadKey); kind != filterstore.Bloom {
+		if WantError(t, err, filterstore.ErrBadKey); Removes(kind) {
 			Must(t, f.RemoveString("10.1.2.0/24"))
 			if n := found("10.1.1.255 10.1.2.0 10.1.2.255 10.1.3.0"); n != 2 {
 				t.Errorf("%d addresses are found at the ends of a removed range", n)

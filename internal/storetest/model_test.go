@@ -205,7 +205,7 @@ type modelled struct {
 func (m *modelled) addAndRemove(r *rand.Rand) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if from := r.IntN(3000); r.IntN(2) == 0 || m.Config().Kind == filterstore.Bloom {
+	if from := r.IntN(3000); r.IntN(2) == 0 || !Removes(m.Config().Kind) {
 		keys := KeyRange(from, from+1+r.IntN(40))
 		m.held = append(m.held[max(0, len(m.held)-4000):], keys...)
 		return cmp.Or(m.AddBatch(keys), missing(m.Filter, m.held))
@@ -267,7 +267,7 @@ func (m *modelled) changeWholesale(r *rand.Rand, s *Store, other *filterstore.Fi
 }
 
 func TestModelUnderConcurrentChanges(t *testing.T) {
-	for _, cfg := range []filterstore.Config{{Capacity: 50_000}, {TTL: time.Hour}, {Kind: filterstore.Counting}, {Kind: filterstore.Exact}} {
+	for _, cfg := range []filterstore.Config{{Capacity: 50_000}, {TTL: time.Hour}, {Kind: filterstore.Counting}, {Kind: filterstore.Exact}, {Kind: filterstore.Static}} {
 		t.Logf("%+v", cfg)
 		s := OpenStore(t, memoryDir(t), Options{Memory: 4 << 20, SegmentPages: 8})
 		var filters [3]modelled

@@ -131,7 +131,7 @@ func TestFixed(t *testing.T) {
 				s, f = Reopen(t, s, "f")
 			}
 		}
-		if accepted < 5000 || accepted > 5060 || kind != filterstore.Bloom && accepted != 5000 {
+		if accepted < 5000 || accepted > 5060 || Removes(kind) && accepted != 5000 {
 			t.Errorf("accepted %d keys", accepted)
 		}
 		Merge(t, f)
@@ -142,7 +142,7 @@ func TestFixed(t *testing.T) {
 		if kind != filterstore.Counting {
 			Must(t, f.Add(keys[0]))
 		}
-		if kind != filterstore.Bloom {
+		if Removes(kind) {
 			Must(t, f.Remove(keys[0]))
 			Must(t, f.Add(keys[0]))
 		}
@@ -166,7 +166,7 @@ func TestRepeatsTakeNoSpace(t *testing.T) {
 			Must(t, f.Add(keys[0]))
 		}
 		s, f = Reopen(t, s, "one")
-		if n, err := f.Count(keys[0]); err != nil || n != map[filterstore.Kind]uint64{filterstore.Bloom: 1, filterstore.Exact: 1, filterstore.Counting: 100_000}[kind] || DataBytes(t, s, "*") > 8192 {
+		if n, err := f.Count(keys[0]); err != nil || n != map[filterstore.Kind]uint64{filterstore.Bloom: 1, filterstore.Static: 1, filterstore.Exact: 1, filterstore.Counting: 100_000}[kind] || DataBytes(t, s, "*") > 8192 {
 			t.Errorf("count %d, %v; %d bytes", n, err, DataBytes(t, s, "*"))
 		}
 		for _, capacity := range []uint64{200_000, 0} {
@@ -175,7 +175,7 @@ func TestRepeatsTakeNoSpace(t *testing.T) {
 			Load(t, f, slices.Concat(keys, keys))
 			Load(t, f, keys)
 			// A Counting filter has to store how often it saw each key.
-			if WantAll(t, f, keys); StatsOf(t, f).Bytes > map[filterstore.Kind]int64{filterstore.Bloom: 280_000, filterstore.Exact: 90_000, filterstore.Counting: 700_000}[kind] {
+			if WantAll(t, f, keys); StatsOf(t, f).Bytes > map[filterstore.Kind]int64{filterstore.Bloom: 280_000, filterstore.Static: 220_000, filterstore.Exact: 90_000, filterstore.Counting: 700_000}[kind] {
 				t.Errorf("capacity %d: %+v", capacity, StatsOf(t, f))
 			}
 		}

@@ -36,7 +36,7 @@ func TestTenThousandFilters(t *testing.T) {
 	s := OpenStore(t, dir, Options{Memory: memory})
 	keysOf := func(i int) [][]byte { return KeyRange(i*1000, i*1000+20+i%10/9*600) }
 	for i := range filters {
-		Must(t, Create(t, s, fmt.Sprint("user/", i), filterstore.Config{Kind: AllKinds[i%3], Capacity: 1000}).AddBatch(keysOf(i)))
+		Must(t, Create(t, s, fmt.Sprint("user/", i), filterstore.Config{Kind: AllKinds[i%len(AllKinds)], Capacity: 1000}).AddBatch(keysOf(i)))
 	}
 	for _, readOnly := range []bool{false, true} {
 		if readOnly {
@@ -71,7 +71,7 @@ func TestFiltersShareTheBudget(t *testing.T) {
 	s := OpenStore(t, t.TempDir(), Options{Memory: memory})
 	var filters []*filterstore.Filter
 	for i := range 30 {
-		filters = append(filters, Create(t, s, fmt.Sprint(i), filterstore.Config{Kind: AllKinds[i%3]}))
+		filters = append(filters, Create(t, s, fmt.Sprint(i), filterstore.Config{Kind: AllKinds[i%len(AllKinds)]}))
 	}
 	keys := KeyRange(0, 60_000) // all together take three times the budget
 	for lot := range slices.Chunk(keys, 5000) {

@@ -32,8 +32,8 @@ func TestUnion(t *testing.T) {
 			cfg := filterstore.Config{Kind: kind, Capacity: capacity}
 			f, a, b := filled(t, s, cfg, 0, 40_000), filled(t, s, cfg, 30_000, 70_000), filled(t, elsewhere, cfg, 70_000, 80_000)
 			Must(t, f.Union(t.Context(), a, b))
-			want := map[filterstore.Kind]float64{filterstore.Bloom: 80_000, filterstore.Exact: 80_000, filterstore.Counting: 90_000}[kind]
-			if stats := StatsOf(t, f); math.Abs(float64(stats.Count)/want-1) > 0.02 || kind != filterstore.Bloom && stats.Count != uint64(want) {
+			want := map[filterstore.Kind]float64{filterstore.Bloom: 80_000, filterstore.Static: 80_000, filterstore.Exact: 80_000, filterstore.Counting: 90_000}[kind]
+			if stats := StatsOf(t, f); math.Abs(float64(stats.Count)/want-1) > 0.02 || Removes(kind) && stats.Count != uint64(want) {
 				t.Errorf("capacity %d: %+v", capacity, stats)
 			}
 			Must(t, f.AddBatch(KeyRange(80_000, 300_000)))
