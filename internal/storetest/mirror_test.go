@@ -1,0 +1,114 @@
+package storetest
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/filterstore/filterstore"
+)
+
+// The rate is high, so that the mirror often takes a new key for one that it has.
+var mirrorConfig = filterstore.Config{Capacity: 200_000, FPRate: 0.1}
+
+// awaitMirror returns once the store holds memory for a copy of the filter's layer.
+func awaitMirror(t *testing.T, s *Store, f *filterstore.Filter, keys [][]byte) {
+	t.Helper()
+	plan, err := filterstore.Plan(f.Config())
+	Must(t, err)
+	for deadline := time.Now().Add(10 * time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+		_, err := f.AddIfNewBatch(nil, keys)
+		Must(t, err)
+		WantAll(t, f, keys)
+		if memoryHeld(s) >= plan.Bytes*9/10 {
+			return
+		}
+	}
+	t.Fatal("the filter got no mirror")
+}
+
+// A key that the mirror calls seen need not be journaled, but must not be absent from the files.
+func TestMirrorAgreesWithTheFiles(t *testing.T) {
+	for name, total := range map[string]int{"within capacity": 120_000, "past capacity": 260_000} {
+		t.Run(name, func(t *testing.T) {
+			s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
+			f, keys := Create(t, s, "f", mirrorConfig), KeyRange(0, total)
+			seen := FilterOf(t, OpenStore(t, s.Dir, Options{ReadOnly: true}), "f")
+			awaitMirror(t, s, f, keys[:100])
+			for i, lot := range slices.Collect(slices.Chunk(keys, 10_000)) {
+				_, err := f.AddIfNewBatch(nil, lot[:6000])
+				Must(t, err)
+				Must(t, f.AddBatch(lot[6000:7000]))
+				for _, key := range lot[7000:] {
+					_, err := f.AddIfNew(key)
+					Must(t, err)
+				}
+				WantAll(t, f, lot)
+				WantAll(t, seen, lot)
+				if i == 5 {
+					Merge(t, f)
+				}
+			}
+			again, err := f.AddIfNewBatch(nil, keys)
+			Must(t, err)
+			if i := slices.Index(again, true); i >= 0 {
+				t.Errorf("key %d is new a second time", i)
+			}
+			WantAll(t, seen, keys)
+			_, f = Reopen(t, s, "f")
+			WantAll(t, f, keys)
+			WantRate(t, f, KeyRange(1e6, 1.05e6))
+		})
+	}
+}
+
+func TestMirrorFollowsWholesaleChanges(t *testing.T) {
+	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
+	f, other := Create(t, s, "f", mirrorConfig), Create(t, s, "other", mirrorConfig)
+	Load(t, other, KeyRange(30_000, 40_000))
+	awaitMirror(t, s, f, KeyRange(0, 100))
+	Load(t, f, KeyRange(100, 150))
+	WantAll(t, f, KeyRange(0, 150))
+	awaitMirror(t, s, f, KeyRange(150, 250))
+	Load(t, f, KeyRange(250, 29_900))
+	WantAll(t, f, KeyRange(0, 29_900))
+	awaitMirror(t, s, f, KeyRange(29_900, 30_000))
+	Must(t, f.Union(t.Context(), other))
+	WantAll(t, f, KeyRange(0, 40_000))
+
+	awaitMirror(t, s, f, KeyRange(40_000, 40_100))
+	l, err := s.Rebuild("f", mirrorConfig)
+	Must(t, err)
+	// These keys are in the old contents, so only the rebuild needs them journaled.
+	Must(t, f.AddBatch(KeyRange(0, 500)))
+	_, err = f.AddIfNewBatch(nil, KeyRange(50_000, 50_100))
+	Must(t, err)
+	Must(t, Commit(l, KeyRange(500, 1000)))
+	WantAll(t, f, KeyRange(0, 1000))
+	WantRate(t, f, KeyRange(1000, 40_000))
+}
+
+func TestMirrorRacesLookupsAndMerges(t *testing.T) {
+	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
+	f, keys := Create(t, s, "f", mirrorConfig), KeyRange(0, 240_000)
+	seen := FilterOf(t, OpenStore(t, s.Dir, Options{ReadOnly: true}), "f")
+	awaitMirror(t, s, f, keys[:100])
+	var acknowledged atomic.Int64
+	c := crowd{t: t}
+	for _, handle := range []*filterstore.Filter{f, seen} {
+		c.loop(func(i int) error { return checkAcknowledged(handle, keys, int(acknowledged.Load()), i) })
+	}
+	c.loop(func(int) error {
+		time.Sleep(5 * time.Millisecond)
+		return f.Merge(t.Context())
+	})
+	for lot := range slices.Chunk(keys, 500) {
+		_, err := f.AddIfNewBatch(nil, lot)
+		Must(t, err)
+		acknowledged.Add(int64(len(lot)))
+	}
+	c.stop()
+	_, f = Reopen(t, s, "f")
+	WantAll(t, f, keys)
+}
