@@ -517,7 +517,7 @@ func (r *rebuild) carryOver(ctx context.Context) func(values []uint64, by int32)
 			defer workspaces.Put(w)
 			counts, err := r.loader.filter.lookUp(w, values)
 			if err != nil || r.imported != nil {
-				return nil //nolint:nilerr // keeping a key is safe, and damaged contents are what a rebuild is for
+				return nil // keeping a key is safe, and damaged contents are what a rebuild is for
 			}
 			w.open.setAll(values)
 			w.open.setWhere(&w.open, counts, 0)

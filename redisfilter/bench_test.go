@@ -9,8 +9,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/keys/keyhash"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
 
 // bitCommands is the usual Bloom filter on Redis at 1%: seven SETBIT or GETBIT commands a key.

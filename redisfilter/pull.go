@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/format"
 )
 
 // Pull copies the filter into a local store, as [filterstore.Store.Import] does

@@ -16,7 +16,7 @@ func checkDisk(dir string, need uint64) error {
 	if err := syscall.Statfs(dir, &disk); err != nil {
 		return fmt.Errorf("-dir %s: %w", dir, err)
 	}
-	if free := disk.Bavail*uint64(disk.Bsize); need > free {
+	if free := disk.Bavail * uint64(disk.Bsize); need > free {
 		return fmt.Errorf("the load needs up to %s, and %s has %s free; choose another -dir or a smaller -n",
 			humanize.IBytes(need), dir, humanize.IBytes(free))
 	}

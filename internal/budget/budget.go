@@ -7,8 +7,8 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // Budget is an amount of memory, of which a part is set aside for building segments.
