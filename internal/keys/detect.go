@@ -2,8 +2,10 @@ package keys
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // digestLengths are the hex digits of MD5, SHA-1, and SHA-2 or SHA-3 digests.
@@ -99,6 +101,39 @@ func (c *census) count(key []byte) {
 	default:
 		c.ipv6Ranges++
 	}
+}
+
+// WrapsEmail reports whether key holds an e-mail address and something more, such
+// as a name, brackets, quotes, "mailto:" or further cells. A URL does not count.
+// It is quick enough to be asked about every key of a list.
+func WrapsEmail(key []byte) bool {
+	if !mayHaveSeparator(key) || bytes.IndexByte(key, '@') < 0 || looksLikeEmail(key) || bytes.Contains(key, []byte("://")) {
+		return false
+	}
+	for word := range bytes.FieldsFuncSeq(key, func(r rune) bool { return strings.ContainsRune("\t\r\n \"'(),:;<>|", r) }) {
+		if looksLikeEmail(word) {
+			return true
+		}
+	}
+	return false
+}
+
+// mayHaveSeparator is false only if key has none of the characters at which WrapsEmail cuts it.
+func mayHaveSeparator(key []byte) bool {
+	if len(key) < 8 {
+		return true
+	}
+	marks := separatorsIn(binary.LittleEndian.Uint64(key[len(key)-8:]))
+	for ; len(key) > 8; key = key[8:] {
+		marks |= separatorsIn(binary.LittleEndian.Uint64(key))
+	}
+	return marks != 0
+}
+
+// separatorsIn marks the separators in w, and a few rare characters beside them.
+func separatorsIn(w uint64) uint64 {
+	w &^= highBits
+	return within(w, 0, ')') | within(w, ':', '>') | within(w, ',', ',') | within(w, '|', '|')
 }
 
 // looksLikeEmail is stricter than the email types. It wants a top-level domain,

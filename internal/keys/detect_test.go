@@ -41,6 +41,19 @@ func TestAllDigits(t *testing.T) {
 	}
 }
 
+func TestWrapsEmail(t *testing.T) {
+	for want, list := range map[bool]string{
+		true:  `Zoë <zoë@example.com>|"ann@example.com"|'ann@example.com'|mailto:a@b.co|a@b.co,2020|a@b.co;|a@b.co (Ann)`,
+		false: `|ann@example.com|o'hara+x@example.com|zoë@почта.рф|Ann Lee|@ann, @bob|https://ann@example.com|"a b"@example.com|a @ b.`,
+	} {
+		for _, key := range splitSample(list) {
+			if WrapsEmail(key) != want {
+				t.Errorf("%q: want %v", key, want)
+			}
+		}
+	}
+}
+
 // A type that is detected from one key takes that key, unless it is a range or
 // has a character that is too new.
 func FuzzDetect(f *testing.F) {

@@ -24,6 +24,8 @@ const (
 	minAddressNumber = 1 << 24
 )
 
+const reasonIPv6Range = "an IPv6 range, which no filter can hold; list single addresses"
+
 // An addressRange is what the text of a key says. An address is a range of one.
 type addressRange struct {
 	first, last netip.Addr
@@ -56,6 +58,8 @@ func ipv4Range(key []byte) (first, last uint64, reason string) {
 	switch {
 	case reason != "":
 		return 0, 0, reason
+	case !r.first.Is4() && r.first != r.last:
+		return 0, 0, reasonIPv6Range
 	case !r.first.Is4():
 		return 0, 0, "IPv6, which an ipv4 filter cannot hold; --keys ip takes single addresses of both families"
 	}
@@ -83,7 +87,7 @@ func ipForm(key []byte) (normal []byte, reason string) {
 	case r.first != r.last && r.first.Is4():
 		return nil, "a range, and ip keys are single addresses; to add IPv4 ranges, create the filter with --keys ipv4"
 	case r.first != r.last:
-		return nil, "an IPv6 range, which no filter can hold; list single addresses"
+		return nil, reasonIPv6Range
 	}
 	address := r.first.As16()
 	return address[:], ""

@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "write": write, "seq": seq, "cutgzip": cutGzip, "cutsegments": cutSegments,
-			"zip": zipFiles, "suffix": suffix, "xlsx": workbook, "parquet": parquetFile, "catparquet": catParquet, "sha256in": sha256In,
+			"join": join, "zip": zipFiles, "suffix": suffix, "xlsx": workbook, "parquet": parquetFile, "catparquet": catParquet, "sha256in": sha256In,
 		},
 	})
 }
@@ -94,6 +94,15 @@ func zipFiles(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Check(w.Close())
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(packed.String()), 0o600))
+}
+
+// join FILE PART... writes the parts one after another.
+func join(ts *testscript.TestScript, _ bool, args []string) {
+	var text []byte
+	for _, part := range args[1:] {
+		text = append(text, ts.ReadFile(part)...)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), text, 0o600))
 }
 
 // suffix FILE TEXT puts text at the end of every line.

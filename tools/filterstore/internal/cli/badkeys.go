@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/guess"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 )
@@ -41,6 +42,7 @@ func (in *keyInput) openRejects() (err error) {
 // sift gives b's keys, in order, to use, which must do nothing with a slice that has a
 // bad key. Bad keys move to b.Bad. It runs beside itself on other batches.
 func (in *keyInput) sift(b *input.Batch, use func(keys [][]byte) error) error {
+	in.refuseWrappedEmails(b)
 	var refusals []input.Refusal
 	// Short steps after a bad key keep the cost linear when there are many.
 	for rest, step := b.Keys, len(b.Keys); len(rest) > 0; {
@@ -112,8 +114,19 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	isList := table == nil && b.Source.Parquet == nil && len(in.flags.Columns) == 0
 	advise(b.Source.JSON && bad.Key == nil, "See that --column names a field of every line.")
 	advise(isList && bytes.ContainsAny(bad.Key, ",;\t") && bad.Line == 1, "If this is a table, add --column NAME or --column N.")
-	advise((isList || table != nil && table.Header == "") && bad.Line == 1, "If this row holds column names, add --header.")
+	mayBeHeading := bad.Line == 1 && guess.KeyType([][]byte{bad.Key}) == ""
+	advise((isList || table != nil && table.Header == "") && mayBeHeading, "If this row holds column names, add --header.")
 	advise(byNumber && bad.Line > 1 && bad.Line <= 5, "If this row holds column names under a title, use --column NAME.")
+	advise(isList && mayBeHeading && bytes.ContainsRune(bad.Key, ' '), "If it is a title above the column's name, use --column NAME.")
+	isWrapped := bad.Reason == reasonWrappedEmail
+	advise(isWrapped, "Give one address alone, or add --lines (with a table, --raw) to take such text as it is.")
+	advise(isList && !isWrapped && guess.TypeBeforeSpace(bad.Key) != "", "If the key is the first word of each line, add --column 1 --delimiter ' '.")
+	advise(in.keyType == "domain" && dnsmasqRule.Match(bad.Key), "This is a rule for dnsmasq: list the names alone, as cut -d/ -f2 does, and check with --subdomains.")
+	if in.detected && strings.HasPrefix(string(in.keyType), "hex:") {
+		isDigest := guess.IsDigest(bad.Key)
+		advise(isDigest, "For digests of several lengths, add --keys caseless.")
+		advise(!isDigest && emailTypes[in.keyType] != "", "If the list has digests of e-mail addresses, also add --keys "+emailTypes[in.keyType]+".")
+	}
 	hasRanges := in.keyType == "ipv4" || in.keyType == "ip" && bytes.ContainsRune(bad.Key, '/') // as bytes, they would match nothing
 	advise(in.detected && bad.Key != nil && !hasRanges,
 		fmt.Sprintf("The key type %s was chosen from the first keys; --keys bytes takes any text.", in.keyType))
@@ -134,6 +147,8 @@ func (in *keyInput) explainBad(b *input.Batch, last string) error {
 	}
 	return &input.Error{Name: b.Source.Name, Line: bad.Line, Err: fmt.Errorf("%s\n%s", what, strings.Join(append(advice, last), " "))}
 }
+
+var dnsmasqRule = regexp.MustCompile(`^(?:address|server|local)=/`)
 
 // hashesOf names the values of --hash that give each key type.
 var hashesOf = map[filterstore.KeyType]string{"hex:32": "md5 or --hash ntlm", "hex:40": "sha1", "hex:64": "sha256"}

@@ -23,8 +23,8 @@ func (a *app) createCommand() *cobra.Command {
 		Short: "Make a filter, empty or from files",
 		Long: `Make a filter, and the store if it is missing. With FILEs ("-" is standard
 input) the filter appears once they are all loaded, sized for them unless
---capacity is given. Without --keys, a list of digests, UUIDs, IP addresses or
-e-mail addresses, or a hosts file, gets the key type that suits it.
+--capacity is given. Without --keys, a list of digests, UUIDs, IP addresses,
+e-mail addresses or domain names gets the key type that suits it.
 
 --replace swaps in new contents in one step, while readers go on. Settings that
 are not given stay as they were.`,

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/guess"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
 )
 
@@ -40,7 +42,7 @@ func (in *keyInput) chooseKeyType(cfg filterstore.Config) (filterstore.KeyType, 
 	if err != nil || len(sample) == 0 {
 		return "", err
 	}
-	cfg.Keys = filterstore.KeyType(detect(sample))
+	cfg.Keys = filterstore.KeyType(in.guessKeyType(sample))
 	if source.Hosts {
 		cfg.Keys = "domain"
 	}
@@ -50,8 +52,17 @@ func (in *keyInput) chooseKeyType(cfg filterstore.Config) (filterstore.KeyType, 
 	// A fixed filter's capacity may still be unknown, and says nothing about the type.
 	cfg.Fixed = false
 	resolved, err := cfg.Resolve()
-	if err == nil && resolved.Keys == "bytes" && keys.AllDigits(sample) {
+	isDigits := keys.AllDigits(sample)
+	isJoined := slices.ContainsFunc(in.flags.Columns, func(column string) bool { return strings.Contains(column, "+") })
+	switch {
+	case err != nil || resolved.Keys != "bytes":
+	case isJoined && (isDigits || guess.Phones(sample)):
+		return "", errors.New("the joined cells are numbers, and as bytes they would match no other spelling\n" +
+			"Add --keys phone:REGION, such as phone:US, or --keys int; --keys bytes keeps them as text")
+	case isDigits:
 		in.hint = "the keys are digits alone: --keys int or --keys phone:REGION would be exact and far smaller"
+	case guess.Phones(sample):
+		in.hint = phonesAsText("bytes")
 	}
 	if err != nil { // such as digests for an exact filter, whose own keys will refuse them
 		cfg.Keys = ""
@@ -60,13 +71,38 @@ func (in *keyInput) chooseKeyType(cfg filterstore.Config) (filterstore.KeyType, 
 	return cfg.Keys, nil
 }
 
-// detect is keys.Detect for a list whose first line may be a heading. The type will refuse that line, with advice.
-func detect(sample [][]byte) string {
-	detected := keys.Detect(sample)
-	if detected == "" && len(sample) > 1 && input.IsColumnName(sample[0]) {
-		return keys.Detect(sample[1:])
+// guessKeyType returns the type that suits most of the sample, or "". The type will refuse the other keys, with advice.
+func (in *keyInput) guessKeyType(sample [][]byte) string {
+	if in.flags.Lines {
+		return guess.KeyTypeOfLines(sample)
 	}
-	return detected
+	return guess.KeyType(sample)
+}
+
+func phonesAsText(keyType filterstore.KeyType) string {
+	return fmt.Sprintf("these look like phone numbers, and with %s keys another spelling of one does not match: "+
+		"for that, drop the filter and create it with --keys phone:REGION, such as phone:US", keyType)
+}
+
+// emailTypes names the type that hashes e-mail addresses, for each type of digests that has one.
+var emailTypes = map[filterstore.KeyType]string{"hex:32": "email:md5", "hex:40": "email:sha1", "hex:64": "email:sha256"}
+
+// reasonWrappedEmail is why refuseWrappedEmails refuses a key.
+const reasonWrappedEmail = "an e-mail address with other text around it, which would not match the address alone"
+
+// refuseWrappedEmails moves keys such as "Ann <ann@example.com>" to b.Bad. The caseless type,
+// which lists of addresses get, would take them as they are. In dedup a whole line is meant.
+func (in *keyInput) refuseWrappedEmails(b *input.Batch) {
+	if in.keyType != "caseless" || in.flags.Lines || in.flags.Raw || in.flags.OneKey {
+		return
+	}
+	var refusals []input.Refusal
+	for i, key := range b.Keys {
+		if keys.WrapsEmail(key) {
+			refusals = append(refusals, input.Refusal{Index: i, Reason: reasonWrappedEmail})
+		}
+	}
+	b.Refuse(refusals)
 }
 
 // compareWithKeyType looks at the first keys that are given to a filter of text. Other types refuse
@@ -81,28 +117,42 @@ func (in *keyInput) compareWithKeyType(b *input.Batch) error {
 	sample := b.Keys[:min(len(b.Keys), sampleKeys-in.compared)]
 	in.compared += len(sample)
 	if in.hash != nil {
-		texts := b.Texts()[:len(sample)]
-		if keys.Detect(texts) == in.hash.KeyType() {
+		switch guess.KeyTypeOfLines(b.Texts()[:len(sample)]) {
+		case in.hash.KeyType():
 			in.hint = "the input looks like digests already, and --hash has hashed them again"
+		case "caseless":
+			in.doubt = "the input looks like e-mail addresses, which --hash does not put in lower case: " +
+				"for those, leave it out and create the filter with --keys " + emailTypes[filterstore.KeyType(in.hash.KeyType())]
 		}
 		return nil
 	}
 	if in.keyType != "bytes" && in.keyType != "caseless" {
 		return nil
 	}
-	detected := detect(sample)
-	isRange := func(key []byte) bool { return bytes.ContainsAny(key, "/-") }
-	switch {
-	case strings.HasPrefix(detected, "ip") && slices.ContainsFunc(sample, isRange):
-		at := slices.IndexFunc(sample, isRange)
+	detected := guess.KeyType(sample)
+	if at := slices.IndexFunc(sample, guess.IsRange); at >= 0 && strings.HasPrefix(detected, "ip") {
+		advice := "Create the filter with --keys ipv4 and check single addresses"
+		if bytes.ContainsRune(sample[at], ':') {
+			advice = "No filter holds IPv6 ranges, so list single addresses"
+		}
 		return &input.Error{Name: b.Source.Name, Line: b.Line(at), Err: fmt.Errorf(
 			"%.100q is a range of addresses, and in a filter of %s keys it matches none of them\n"+
-				"Create the filter with --keys ipv4 and check single addresses, or add --lines (with a table, --raw) to take ranges as text",
-			sample[at], in.keyType)}
-	case detected == "", in.keyType == "caseless" && (detected == "caseless" || strings.HasPrefix(detected, "hex")):
-	default:
+				"%s, or add --lines (with a table, --raw) to take ranges as text", sample[at], in.keyType, advice)}
+	}
+	switch {
+	case detected == "" && guess.Phones(sample):
+		in.doubt = phonesAsText(in.keyType)
+	case in.keyType == "caseless" && strings.HasPrefix(detected, "hex"):
+		if emailType := emailTypes[filterstore.KeyType(detected)]; emailType != "" {
+			in.doubt = "these are digests, and with caseless keys a digest does not match the e-mail address that it was made from: " +
+				"if the filter holds addresses, drop it and create it with --keys " + emailType
+		}
+	case detected != "" && detected != string(in.keyType):
 		in.doubt = fmt.Sprintf("the filter has %s keys, so another spelling of these does not match: "+
 			"for that, drop it and create it with --keys %s", in.keyType, detected)
+		if detected == "caseless" {
+			in.doubt += " if its list has addresses, or with --keys email:md5, email:sha1 or email:sha256 if it has their digests"
+		}
 	}
 	return nil
 }

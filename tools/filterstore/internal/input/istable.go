@@ -5,21 +5,24 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/filterstore/filterstore/internal/keys"
-	"unicode/utf8"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/guess"
 )
 
 var (
-	columnName = regexp.MustCompile(`(?i)^(?:\pL+[ _-])?(?:e-?mail|address|(?:tele)?phone|mobile|number|name|id|uuid|key|url|domain|` +
-		`host|ip|hash|md5|sha-?1|sha-?256|date|status|reason|notes?|count)$`)
-	plainWords = regexp.MustCompile(`^\pL[\pL\pM _-]*$`)
-	webAddress = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://[^\s/,;|]+/\S*$`)
-	digitsOnly = regexp.MustCompile(`^[0-9]+$`)
+	plainWords  = regexp.MustCompile(`^\pL[\pL\pM _-]*$`)
+	webAddress  = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://[^\s/,;|]+/\S*$`)
+	adBlockRule = regexp.MustCompile(`^(?:@@)?\|\|[^|\s]+\^`)
+	digitsOnly  = regexp.MustCompile(`^[0-9]+$`)
 )
 
 // refuseTable returns an error if lines, which were to be keys, are the rows of a table.
 func (s *splitter) refuseTable(lines [][]byte) error {
+	if 2*count(lines, adBlockRule.Match) > len(lines) { // their bars and commas part no columns
+		return nil
+	}
 	hasSepLine := len(lines) > 1 && sepLine.Match(lines[0])
 	if hasSepLine {
 		lines = lines[1:]
@@ -94,20 +97,28 @@ func (s sample) annotatesKeys() bool {
 	return keys.Detect(annotated) != "" && keys.Detect(all) != ""
 }
 
-// namesColumns reports that a cell is a name that columns often have, and that none holds data.
-func (row sampleRow) namesColumns() bool {
-	return slices.ContainsFunc(row.cells, IsColumnName) && !bytes.ContainsAny(row.text, "@/=")
-}
-
-// IsColumnName reports whether text is a name that columns often have, such as "email".
-func IsColumnName(text []byte) bool { return columnName.Match(trim(unquote(text))) }
-
+// errNeedsColumn says how to name the key's column in these rows.
 func (s *splitter) errNeedsColumn(rows sample) error {
+	first, last := rows.firstRow(1), rows.rows[len(rows.rows)-1].texts()
+	isNumber := func(cell []byte) bool { return digitsOnly.Match(trim(cell)) }
+	hasAreaCode := len(last) > 1 && isNumber(last[0]) && isNumber(last[1]) && len(last[0]) < len(last[1])
 	err := fmt.Errorf("this is a table with the columns %s; choose the key's with --column NAME or --column N, "+
-		"or take whole lines with --lines", rows.firstRow(1).names(s.opts))
-	isNumber := func(cell []byte) bool { return digitsOnly.Match(trim(unquote(cell))) }
-	if last := rows.rows[len(rows.rows)-1].cells; len(last) > 1 && isNumber(last[0]) && isNumber(last[1]) && len(last[0]) < len(last[1]) {
-		err = fmt.Errorf("%w\nIf the first two are an area code and a number, join them with --column 1+2", err)
+		"or take whole lines with --lines", first.names(s.opts))
+	if column := first.dataColumn(); column > 0 && !s.opts.Secret {
+		choice := fmt.Sprint("such as --column ", column)
+		if hasAreaCode { // the second column alone may be only a part of the key
+			choice = "with --column N"
+		}
+		err = fmt.Errorf("this is a table without a header, and its first row is %s; choose the key's column by its number, "+
+			"%s, or take whole lines with --lines", first.names(s.opts), choice)
+	}
+	switch {
+	case hasAreaCode:
+		err = fmt.Errorf("%w\nIf the first two are an area code and a number, join them with --column 1+2, "+
+			"and create the filter with --keys phone:REGION, such as phone:US", err)
+	case len(last) > 1 && guess.IsRange(slices.Concat(trim(last[0]), []byte{'-'}, trim(last[1]))):
+		err = fmt.Errorf("%w\nIf the first two are the ends of a range, one column alone misses the addresses between them. "+
+			"Write each IPv4 range as FIRST-LAST, as cut -d, -f1,2 | tr , - does, and create the filter with --keys ipv4", err)
 	}
 	return err
 }

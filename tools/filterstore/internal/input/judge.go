@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/filterstore/filterstore/internal/keys"
+	"github.com/filterstore/filterstore/tools/filterstore/internal/guess"
 )
 
 // This file decides from an input's first lines what it is. Taken as whole lines,
@@ -177,6 +178,7 @@ func (s *splitter) judgeList(lines [][]byte) error {
 
 	bare := uncommented(lines, allComments)
 	s.list.form, s.list.comments = formOf(bare), commentsOf(s.keyType)
+	isNames := !s.opts.OneKey && (s.keyType == "domain" || s.keyType == "" && mostlyNames(lines, bare))
 	switch {
 	case s.list.form == hostsFile && !s.opts.OneKey && !strings.HasPrefix(s.keyType, "ip"):
 		s.list.comments = allComments
@@ -187,6 +189,8 @@ func (s *splitter) judgeList(lines [][]byte) error {
 	case s.list.form == checksumList:
 		s.list.comments = allComments
 		return nil
+	case isNames:
+		s.list.comments = allComments
 	case s.list.comments == noComments:
 		s.list.comments = s.commentsByContent(lines, bare)
 	}
@@ -205,10 +209,17 @@ func (s *splitter) judgeList(lines [][]byte) error {
 		s.list.form = wholeLines
 	case mostlyQuoted(rows):
 		s.list.form = quotedList
+	case isNames:
+		s.list.form = nameList
 	default:
 		s.list.form = plainList
 	}
 	return s.refuseTable(rows)
+}
+
+// mostlyNames reports that the lines are a list of domain names. Lines such as "#tag" count against that.
+func mostlyNames(lines, bare [][]byte) bool {
+	return 2*len(bare) >= len(uncommented(lines, spacedComments)) && guess.KeyType(bare) == "domain"
 }
 
 // commentsByContent finds the rule for a filter whose keys could be any text. Comments are
@@ -228,24 +239,26 @@ func (s *splitter) commentsByContent(lines, bare [][]byte) commentRule {
 
 // formOf knows hosts files and checksum lists by most of their lines, and returns plainList for any other.
 func formOf(lines [][]byte) listForm {
-	isHosts := func(line []byte) bool {
-		line, _, _ = bytes.Cut(line, []byte{'#'})
-		address, names := cutField(line)
-		if len(names) == 0 || !isAddress(address) || !hostNames.Match(names) {
-			return false
-		}
-		// "192.0.2.7 scanner" is an address with a remark.
-		name, _ := cutField(names)
-		return bytes.IndexByte(name, '.') > 0 || isOwnName(name) || string(address) == "0.0.0.0" || bytes.HasPrefix(address, []byte("127."))
-	}
 	checksums := count(lines, func(line []byte) bool { return checksumIn(line) != nil })
 	switch {
-	case 2*count(lines, isHosts) > len(lines):
+	case 2*count(lines, isHostsLine) > len(lines):
 		return hostsFile
 	case checksums > 0 && 2*(checksums+count(lines, isDigest)) > len(lines):
 		return checksumList
 	}
 	return plainList
+}
+
+// isHostsLine reports whether a line is an address and then host names.
+func isHostsLine(line []byte) bool {
+	line, _, _ = bytes.Cut(line, []byte{'#'})
+	address, names := cutField(line)
+	if len(names) == 0 || !isAddress(address) || !hostNames.Match(names) {
+		return false
+	}
+	// "192.0.2.7 scanner" is an address with a remark.
+	name, _ := cutField(names)
+	return bytes.IndexByte(name, '.') > 0 || isOwnName(name) || string(address) == "0.0.0.0" || bytes.HasPrefix(address, []byte("127."))
 }
 
 // uncommented returns what is left of lines without their comments.

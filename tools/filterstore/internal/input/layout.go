@@ -132,6 +132,9 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := s.refuseKeyAsHeader(names); err != nil {
+		return err
+	}
 	l.column = l.picker.onlyCell()
 	// A column that no row has would pass for one that is empty.
 	if last := slices.Max(l.picker.used) + 1; l.column < 0 && last > l.usualWidth && !slices.ContainsFunc(samples, func(rows sample) bool {
@@ -144,6 +147,9 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 
 func (s *splitter) errMissing(missing errNoColumn, header *sampleRow) error {
 	err := fmt.Errorf("%w; the columns are %s", missing, header.names(s.opts))
+	if column := header.dataColumn(); column > 0 && !s.opts.Secret {
+		err = fmt.Errorf("%w\nThat row holds data, so choose the column by its number, such as --column %d", err, column)
+	}
 	if !utf8.Valid(header.text) {
 		err = fmt.Errorf("%w\nThe header is not in UTF-8; name the file's encoding, such as --encoding windows-1252, gbk or shift_jis", err)
 	}

@@ -13,8 +13,9 @@ type listForm int
 
 const (
 	wholeLines    listForm = iota
-	plainList              // the line, without the quotes that a spreadsheet had to put around it
+	plainList              // the line, without the quotes around an e-mail address, or that a spreadsheet had to put there
 	quotedList             // the line, without any quotes around it
+	nameList               // as plainList, but some lines may be those of a hosts file
 	hostsFile              // "0.0.0.0 name name"
 	checksumList           // "digest  file", or "SHA256 (file) = digest"
 	passwordRange          // "digest:count", where the digest's first five digits are the file's name
@@ -32,6 +33,9 @@ type list struct {
 
 // concerns reports whether some line of text may be other than its key.
 func (l *list) concerns(text []byte) bool {
+	if l.form == nameList {
+		return slices.ContainsFunc([]byte(" \t#\""), func(c byte) bool { return bytes.IndexByte(text, c) >= 0 })
+	}
 	if l.form != plainList && l.form != wholeLines {
 		return true
 	}
@@ -59,7 +63,7 @@ func (l *list) extract(b *Batch, opts *Options, first, firstKeyless int) {
 		switch content := l.comments.strip(line); {
 		case len(content) == 0:
 			b.Tally.Comments++
-		case l.form == hostsFile:
+		case l.form == hostsFile, l.form == nameList && isHostsLine(content):
 			addHosts(b, content, line, number)
 		default:
 			if key := l.keyOf(b, content); len(key) > 0 {
@@ -76,8 +80,8 @@ func (l *list) extract(b *Batch, opts *Options, first, firstKeyless int) {
 // keyOf returns the key in a line, or nil if it has none. A line of another form is its own key.
 func (l *list) keyOf(b *Batch, line []byte) []byte {
 	switch l.form {
-	case plainList:
-		if line[0] == '"' && bytes.ContainsAny(bytes.TrimSuffix(line[1:], []byte{'"'}), "\",;\t") {
+	case plainList, nameList:
+		if line[0] == '"' && bytes.ContainsAny(bytes.TrimSuffix(line[1:], []byte{'"'}), "\",;\t@") {
 			return trim(unquote(line))
 		}
 	case quotedList:
