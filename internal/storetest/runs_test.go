@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -232,5 +233,39 @@ func TestDamagedRunIsAnError(t *testing.T) {
 				Must(t, os.WriteFile(path, whole, 0o600))
 			}
 		}
+	})
+}
+
+func TestHalfFoldedRuns(t *testing.T) {
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		l := newLedger(t, kind, true)
+		l.changeUntilRuns(t)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		isHalfFolded := func() bool {
+			return slices.ContainsFunc(l.store.Record(t, "f").Runs, func(r format.Run) bool { return r.Folding })
+		}
+		WantError(t, l.filter.Merge(filterstore.WithProgress(ctx, func(_, _ int64) {
+			if isHalfFolded() {
+				cancel()
+			}
+		})), context.Canceled)
+		if !isHalfFolded() {
+			t.Fatal("the fold has ended")
+		}
+		l.check(t, l.filter)
+		l.check(t, FilterOf(t, OpenStore(t, l.store.Dir, Options{ReadOnly: true}), "f"))
+
+		// A backup is the store as a kill would have left it, which the next writer goes on with.
+		dir := filepath.Join(memoryDir(t), "backup")
+		Must(t, l.store.Backup(t.Context(), dir))
+		l.store = OpenStore(t, dir, l.store.Options)
+		l.filter = FilterOf(t, l.store, "f")
+		for range 20 {
+			l.change(t)
+		}
+		l.check(t, l.filter)
+		Merge(t, l.filter)
+		l.check(t, l.filter)
 	})
 }
