@@ -105,6 +105,13 @@ func (f *Filter) hasOneWithAdopted(key []byte, ownToo bool) (bool, error) {
 	return found[0] && err == nil, err
 }
 
+// AdoptedRate returns the false-positive rate of the bits that the filter has adopted
+// from another library, or 0 if it has none. The FPRate of its Config comes on top.
+func (f *Filter) AdoptedRate() float64 {
+	_, rate := measureAdopted(f.record.Load().Adopted)
+	return rate
+}
+
 // measureAdopted estimates the keys and the false-positive rate of the adopted layers among some.
 func measureAdopted(layers []format.Layer) (keys uint64, rate float64) {
 	for _, l := range layers {

@@ -112,10 +112,7 @@ func TestExportOfVersion1AnswersInPlace(t *testing.T) {
 	store, err := filterstore.Open(t.TempDir(), nil)
 	Must(t, err)
 	defer store.Close()
-	var probes [][]byte
-	for i := range 20_000 {
-		probes = append(probes, strconv.AppendInt(nil, 12_125_550_000+int64(i%10_000)+int64(i/10_000)*10_000_000, 10))
-	}
+	probes := KeyRange(0, 10_000) // about a third of them were added
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			export, err := os.ReadFile(path)

@@ -104,6 +104,7 @@ const (
 	ActionUnion     Action = "union"
 	ActionIntersect Action = "intersect"
 	ActionSubtract  Action = "subtract"
+	ActionAdopt     Action = "adopt" // of another library's filter, which the label names
 )
 
 // Load is one entry of a filter's history.

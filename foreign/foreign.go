@@ -8,6 +8,8 @@
 // A file is mapped, not loaded, so opening is immediate and a lookup reads only
 // the pages it needs. None of the formats has a checksum: a bad header or a
 // wrong length is an error, but a flipped bit cannot be noticed.
+//
+// [Filter.Adopt] copies a file into a store, where it has checksums and takes new keys.
 package foreign
 
 import (
@@ -17,6 +19,8 @@ import (
 	"os"
 	"slices"
 	"sync"
+
+	"github.com/filterstore/filterstore/internal/codec/adopted"
 )
 
 var (
@@ -77,7 +81,6 @@ type Info struct {
 type Filter struct {
 	path   string
 	header header
-	funnel Funnel
 
 	mu   sync.RWMutex // held for reading while a lookup uses file
 	file *mappedFile  // nil once closed
@@ -90,17 +93,19 @@ type Filter struct {
 // To update a file that is open, rename a new one over it and open that.
 func Open(path string, opts *Options) (*Filter, error) {
 	f := &Filter{path: path}
+	var funnel Funnel
 	if opts != nil {
-		f.funnel = opts.Funnel
+		funnel = opts.Funnel
 	}
 	src, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer src.Close()
-	if f.header, f.file, err = mapFilter(src, f.funnel); err != nil {
+	if f.header, f.file, err = mapFilter(src, funnel); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	f.header.array.Long = funnel == FunnelLong
 	return f, nil
 }
 
@@ -122,8 +127,8 @@ func (f *Filter) Info() Info { return f.header.Info }
 // Has reports whether key may have been added. After Close the error is
 // fs.ErrClosed.
 func (f *Filter) Has(key []byte) (found bool, err error) {
-	var h hashes
-	if !f.header.scheme.hash(&h, key, f.funnel) {
+	var h adopted.Hashes
+	if !f.header.array.Hash(&h, key) {
 		return false, &KeyError{Key: string(key)}
 	}
 	err = f.read(func(words []byte) error {
@@ -139,11 +144,11 @@ func (f *Filter) Has(key []byte) (found bool, err error) {
 func (f *Filter) HasBatch(dst []bool, keys [][]byte) ([]bool, error) {
 	dst = slices.Grow(dst[:0], len(keys))[:len(keys)]
 	err := f.read(func(words []byte) error {
-		var group [groupSize]hashes
+		var group [groupSize]adopted.Hashes
 		for start := 0; start < len(keys); start += groupSize {
 			end := min(start+groupSize, len(keys))
 			for i, key := range keys[start:end] {
-				if !f.header.scheme.hash(&group[i], key, f.funnel) {
+				if !f.header.array.Hash(&group[i], key) {
 					return &KeyError{Index: start + i, Key: string(key)}
 				}
 			}

@@ -74,19 +74,25 @@ func open(tb testing.TB, path string, funnel foreign.Funnel) *foreign.Filter {
 	return f
 }
 
-// checkAnswers compares data's answers with those recorded for the golden file.
-func checkAnswers(t *testing.T, name string, data []byte) {
-	t.Helper()
-	f := open(t, save(t, data), funnels[name])
-	var keys [][]byte
-	var want []bool
+// recorded returns the library's own answers for a golden file.
+func recorded(name string) (keys [][]byte, answers []bool) {
 	for line := range bytes.Lines(must(os.ReadFile("testdata/" + name + ".tsv"))) {
 		key := line[2 : len(line)-1]
 		if name == "guava-bytes" {
 			key = must(hex.AppendDecode(nil, key))
 		}
-		keys, want = append(keys, key), append(want, line[0] == '1')
-		if got, err := f.Has(key); err != nil || got != (line[0] == '1') {
+		keys, answers = append(keys, key), append(answers, line[0] == '1')
+	}
+	return keys, answers
+}
+
+// checkAnswers compares data's answers with those recorded for the golden file.
+func checkAnswers(t *testing.T, name string, data []byte) {
+	t.Helper()
+	f := open(t, save(t, data), funnels[name])
+	keys, want := recorded(name)
+	for i, key := range keys {
+		if got, err := f.Has(key); err != nil || got != want[i] {
 			t.Errorf("Has(%q) = %v, %v", key, got, err)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+
+	"github.com/filterstore/filterstore/internal/codec/adopted"
 )
 
 const (
@@ -12,10 +14,6 @@ const (
 	bitsAndBloomsHeaderSize = 24
 	dcsoHeaderSize          = 48
 	maxHeaderSize           = dcsoHeaderSize
-
-	// maxProbes bounds the work of one lookup. The lowest rate that a float64
-	// can state needs about a quarter of it.
-	maxProbes = 4096
 )
 
 var errUnknownFormat = corrupt("not the binary form of a Guava, bits-and-blooms or DCSO filter")
@@ -28,7 +26,7 @@ func corrupt(format string, args ...any) error {
 // the bits, as 64-bit words.
 type header struct {
 	Info
-	scheme scheme
+	array  adopted.Array
 	size   int    // of the header, in bytes
 	stored uint64 // bits in the file; a position past them reads as zero
 	swap   uint64 // xored into a byte's index: 7 where words are big-endian
@@ -60,30 +58,31 @@ func parseHeader(b []byte) (header, error) {
 		if words > math.MaxInt32 {
 			return h, corrupt("guava header with a negative length")
 		}
-		h.scheme, h.swap, probes = guava64, 7, uint64(b[1])
+		h.array.Scheme, h.swap, probes = adopted.Guava64, 7, uint64(b[1])
 		if b[0] == 0 {
-			h.scheme = guava32
+			h.array.Scheme = adopted.Guava32
 		}
 		h.Bits = 64 * uint64(words)
 		h.stored = h.Bits
 	case BitsAndBlooms:
-		h.scheme, h.swap = bitsAndBlooms, 7
+		h.array.Scheme, h.swap = adopted.BitsAndBlooms, 7
 		h.Bits, probes, h.stored = be.Uint64(b), be.Uint64(b[8:]), be.Uint64(b[16:])
 		// bitset.LittleEndian() reverses the length and the words, and nothing else.
 		if h.stored != h.Bits && bits.ReverseBytes64(h.stored) == h.Bits {
 			h.stored, h.swap = h.Bits, 0
 		}
 	case DCSO:
-		h.scheme, probes, h.Bits = dcso, le.Uint64(b[24:]), le.Uint64(b[32:])
+		h.array.Scheme, probes, h.Bits = adopted.DCSO, le.Uint64(b[24:]), le.Uint64(b[32:])
 		h.stored = h.Bits
 	}
 	if h.Bits == 0 {
 		return h, corrupt("%s header with no bits", h.Format)
 	}
-	if probes == 0 || probes > maxProbes {
-		return h, corrupt("%s header with %d probes a key, want 1 to %d", h.Format, probes, maxProbes)
+	if probes == 0 || probes > adopted.MaxProbes {
+		return h, corrupt("%s header with %d probes a key, want 1 to %d", h.Format, probes, adopted.MaxProbes)
 	}
 	h.Probes = int(probes)
+	h.array.Bits, h.array.Probes = h.Bits, h.Probes
 	return h, nil
 }
 

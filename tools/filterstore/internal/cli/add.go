@@ -90,7 +90,7 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			if outcome.Missing > 0 {
 				notes += "; " + commas(outcome.Missing) + " to remove not there"
 			}
-			a.summarize("%s %s%s%s", did, describe(name, cfg), notes, in.notes())
+			a.summarize("%s %s%s%s", did, describeFilter(name, f), notes, in.notes())
 			return nil
 		})
 	})

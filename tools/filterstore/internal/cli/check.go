@@ -88,7 +88,7 @@ type checkTarget struct {
 
 func (a *app) checkFilter(flags *checkFlags, in *keyInput, name string, f filter, subdomains bool) (err error) {
 	cfg := f.Config()
-	target := checkTarget{describe(name, cfg), f.HasBatch, func() bool {
+	target := checkTarget{describeFilter(name, f), f.HasBatch, func() bool {
 		stats, err := f.Stats()
 		return err == nil && stats.Count == 0
 	}}

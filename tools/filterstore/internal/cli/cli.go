@@ -95,7 +95,7 @@ is 0 on success, 1 if a check selected no line, and 2 on any error.`,
 		a.createCommand(), a.addCommand(), a.checkCommand(), a.scrubCommand(), a.removeCommand(), a.dedupCommand(),
 		a.infoCommand(), a.logCommand(), a.planCommand(), a.verifyCommand(), a.unionCommand(), a.intersectCommand(), a.subtractCommand(), a.dropCommand(),
 		a.renameCommand(), a.dumpCommand(), a.backupCommand(), a.exportCommand(), a.importCommand(),
-		a.checkFileCommand(), a.serveCommand(), a.pushCommand(), a.pullCommand(), a.acceptLossCommand(),
+		a.checkFileCommand(), a.adoptCommand(), a.serveCommand(), a.pushCommand(), a.pullCommand(), a.acceptLossCommand(),
 	)
 	refuseRepeatedFlags(root)
 	return root

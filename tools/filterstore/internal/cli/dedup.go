@@ -154,7 +154,7 @@ func (d *dedupRun) run(path string) error {
 		err = d.toFile(path)
 	}
 	if err == nil {
-		d.app.summarize("%s of %s new to %s%s", commas(d.printed), counted(d.read, "line"), describe(d.filter.Name(), cfg), d.in.notes())
+		d.app.summarize("%s of %s new to %s%s", commas(d.printed), counted(d.read, "line"), describeFilter(d.filter.Name(), d.filter), d.in.notes())
 	}
 	return err
 }

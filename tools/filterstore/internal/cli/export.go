@@ -31,7 +31,7 @@ reads it back.`,
 					return a.withProgress("exporting", func(ctx context.Context) error { return f.Export(ctx, w) })
 				})
 				if err == nil {
-					a.summarize("exported %s", describe(f.Name(), f.Config()))
+					a.summarize("exported %s", describeFilter(f.Name(), f))
 				}
 				return err
 			})

@@ -69,7 +69,7 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace, fo
 	case errors.Is(err, filterstore.ErrExists):
 		return fmt.Errorf("%w; add --replace to swap in the export's contents", err)
 	case err == nil:
-		a.summarize("imported %s", describe(name, f.Config()))
+		a.summarize("imported %s", describeFilter(name, f))
 	}
 	return err
 }

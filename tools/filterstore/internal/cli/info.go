@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/adoption"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/units"
 )
 
@@ -26,6 +27,7 @@ type filterInfo struct {
 	Fixed          bool                `json:"fixed"`
 	TTLSeconds     float64             `json:"ttl_seconds"`
 	Layers         int                 `json:"layers"`
+	Adopted        string              `json:"adopted,omitempty"`
 	Bytes          int64               `json:"bytes"`
 	PendingKeys    uint64              `json:"pending_keys"`
 	JournalBytes   int64               `json:"journal_bytes"`
@@ -81,7 +83,7 @@ func (a *app) infoAll(s store, asJSON bool) error {
 		}
 		infos = append(infos, info)
 		rows = append(rows, []string{name, string(info.Kind), string(info.Keys), info.count(), info.fill(),
-			units.Rate(info.FPRate).String(), size(info.Bytes), moment(info.Updated)})
+			info.rate().String(), size(info.Bytes), moment(info.Updated)})
 	}
 	if asJSON {
 		err = writeJSON(a.stdout, infos)
@@ -101,21 +103,30 @@ func inspect(s store, name string) (filterInfo, error) {
 	if err != nil {
 		return filterInfo{}, err
 	}
+	if adoption.IsReserved(stats) {
+		return filterInfo{}, errors.New("its contents have not been loaded in full; load it again, or drop it")
+	}
 	history, err := historyOf(f)
 	return filterInfo{
 		Created: history.Created.UTC(), Updated: history.Updated.UTC(),
 		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity, StatedCapacity: cfg.Capacity,
 		FPRate: cfg.FPRate, CurrentFPRate: stats.FPRate, Fixed: cfg.Fixed, TTLSeconds: cfg.TTL.Seconds(),
 		Layers: stats.Layers, Bytes: stats.Bytes, PendingKeys: stats.PendingKeys, JournalBytes: stats.JournalBytes,
-		ttl: units.Duration(cfg.TTL),
+		Adopted: stats.Adopted, ttl: units.Duration(cfg.TTL),
 	}, err
 }
 
 func (f filterInfo) details() [][]string {
 	rows := [][]string{{"name", f.Name}, {"kind", string(f.Kind)}, {"keys", string(f.Keys)}, {"count", f.count()}}
-	if f.Kind == filterstore.Exact {
+	switch {
+	case f.Kind == filterstore.Exact:
 		rows = append(rows, []string{"false positives", "none"})
-	} else {
+	case f.Adopted != "":
+		rows = append(rows,
+			[]string{"adopted", f.Adopted},
+			[]string{"false positives", fmt.Sprintf("%v now; new keys add %v at most", units.Rate(f.CurrentFPRate), units.Rate(f.FPRate))},
+			[]string{"layers", fmt.Sprint(f.Layers)})
+	default:
 		growth := " (grows when full)"
 		switch {
 		case f.Fixed:
@@ -146,9 +157,17 @@ func (f filterInfo) count() string {
 	return commas(f.Count)
 }
 
+// rate is the filter's ceiling, or for an adopted one the combined rate as it is now.
+func (f filterInfo) rate() units.Rate {
+	if f.Adopted != "" {
+		return units.Rate(f.CurrentFPRate)
+	}
+	return units.Rate(f.FPRate)
+}
+
 func (f filterInfo) fill() string {
 	const width = 20
-	if f.Capacity == 0 || f.Kind == filterstore.Exact {
+	if f.Capacity == 0 || f.Kind == filterstore.Exact || f.Adopted != "" {
 		return "-"
 	}
 	share := float64(f.Count) / float64(f.Capacity)

@@ -93,6 +93,15 @@ func describe(name string, cfg filterstore.Config) string {
 	return fmt.Sprintf("%q (%s, false-positive rate %v)", name, cfg.Kind, units.Rate(cfg.FPRate))
 }
 
+// describeFilter is describe with the rate of any bits that the filter has adopted.
+func describeFilter(name string, f interface{ Config() filterstore.Config }) string {
+	cfg := f.Config()
+	if local, ok := f.(interface{ AdoptedRate() float64 }); ok {
+		cfg.FPRate += (1 - cfg.FPRate) * local.AdoptedRate()
+	}
+	return describe(name, cfg)
+}
+
 func commas(n uint64) string { return humanize.BigComma(new(big.Int).SetUint64(n)) }
 
 // counted gives "1 key" or "1,000 keys".

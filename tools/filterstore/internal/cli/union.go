@@ -47,7 +47,7 @@ func (a *app) union(s localStore, name string, sourceNames []string) (err error)
 		return dst.Union(ctx, sources...)
 	})
 	if err == nil {
-		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describe(name, dst.Config()))
+		a.summarize("added %s to %s", counted(uint64(len(sources)), "filter"), describeFilter(name, dst))
 	}
 	return adviseOnUnion(err)
 }
