@@ -39,6 +39,7 @@ const (
 	writes                        // it changes the store
 	beforeAuth                    // it needs no password
 	unqueued                      // it runs at once in a transaction
+	alone                         // no other command may use its names meanwhile
 )
 
 const many = math.MaxInt
@@ -58,6 +59,8 @@ func init() {
 	add("bf.mexists", 2, many, inRun(&lookUp, flagList), firstName, batched)
 	add("bf.info", 1, 2, (*conn).bfInfo, firstName, 0)
 	add("bf.card", 1, 1, (*conn).bfCard, firstName, 0)
+	add("bf.scandump", 2, 2, scanDump(filterstore.Bloom), firstName, 0)
+	add("bf.loadchunk", 3, 3, loadChunk(filterstore.Bloom), firstName, writes|alone)
 
 	add("cf.reserve", 2, many, (*conn).cfReserve, firstName, writes)
 	add("cf.add", 2, 2, inRun(&cfAdd, oneFlag), firstName, batched|writes)
@@ -69,6 +72,8 @@ func init() {
 	add("cf.del", 2, 2, inRun(&cfDel, oneFlag), firstName, batched|writes)
 	add("cf.count", 2, 2, (*conn).cfCount, firstName, 0)
 	add("cf.info", 1, 1, (*conn).cfInfo, firstName, 0)
+	add("cf.scandump", 2, 2, scanDump(filterstore.Counting), firstName, 0)
+	add("cf.loadchunk", 3, 3, loadChunk(filterstore.Counting), firstName, writes|alone)
 
 	add("exists", 1, many, (*conn).exists, everyName, 0)
 	add("touch", 1, many, (*conn).exists, everyName, 0)
@@ -201,7 +206,8 @@ func (c *conn) dispatch(cmd *command, args [][]byte) {
 
 func (c *conn) doInStore(cmd *command, args [][]byte) error {
 	// No other client may see a change of several names half done.
-	stripes, exclusive := c.stripesFor(cmd, args), cmd.traits&writes != 0 && cmd.reach == everyName && len(args) > 1
+	changesSeveral := cmd.traits&writes != 0 && cmd.reach == everyName && len(args) > 1
+	stripes, exclusive := c.stripesFor(cmd, args), changesSeveral || cmd.traits&alone != 0
 	if err := c.enter(stripes, exclusive); err != nil {
 		return err
 	}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/adoption"
 )
 
 const anyKind filterstore.Kind = ""
 
-// find returns the filter of a name, or nil if there is none. An Exact filter passes for any kind.
+// find returns the filter of a name, or nil if there is none. An Exact filter
+// passes for any kind, and a Static one for a Bloom filter.
 func (c *conn) find(name string, kind filterstore.Kind) (*filterstore.Filter, error) {
 	f, err := c.store.Filter(name)
 	if errors.Is(err, filterstore.ErrNotFound) {
@@ -19,7 +21,11 @@ func (c *conn) find(name string, kind filterstore.Kind) (*filterstore.Filter, er
 	if err != nil || kind == anyKind {
 		return f, err
 	}
-	if has := f.Config().Kind; has != kind && has != filterstore.Exact {
+	has := f.Config().Kind
+	if has == filterstore.Static {
+		has = filterstore.Bloom
+	}
+	if has != kind && has != filterstore.Exact {
 		return nil, errWrongType
 	}
 	return f, nil
@@ -42,7 +48,7 @@ func (c *conn) withFilter(name []byte, kind filterstore.Kind, use func(*filterst
 	}
 }
 
-// statsOf describes a filter, or gives errMissing.
+// statsOf describes a filter, or gives errMissing or errHalfLoaded.
 func (c *conn) statsOf(name []byte, kind filterstore.Kind) (cfg filterstore.Config, stats filterstore.Stats, err error) {
 	found, err := c.withFilter(name, kind, func(f *filterstore.Filter) (err error) {
 		cfg = f.Config()
@@ -51,6 +57,9 @@ func (c *conn) statsOf(name []byte, kind filterstore.Kind) (cfg filterstore.Conf
 	})
 	if !found && err == nil {
 		err = errMissing
+	}
+	if adoption.IsReserved(stats) {
+		err = errHalfLoaded
 	}
 	return cfg, stats, err
 }

@@ -33,11 +33,12 @@ type Server struct {
 	source   func() (*filterstore.Store, error)
 	started  time.Time
 
-	memory   *memoryPool
-	locks    *nameLocks
-	counters counters
-	census   census
-	lastLog  atomic.Int64 // in Unix seconds
+	memory    *memoryPool
+	locks     *nameLocks
+	transfers transfers
+	counters  counters
+	census    census
+	lastLog   atomic.Int64 // in Unix seconds
 }
 
 // Listen binds a TCP address, such as "127.0.0.1:6380", or a Unix socket, such as
@@ -109,6 +110,7 @@ func (s *Server) ServeFrom(ctx context.Context, current func() (*filterstore.Sto
 	defer time.AfterFunc(drainGrace, drain).Stop()
 	defer time.AfterFunc(drainLimit, expire).Stop()
 	executing.Wait()
+	s.transfers.close()
 	err := s.finish()
 	connected.Wait()
 	return err

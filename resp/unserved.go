@@ -19,7 +19,7 @@ var alternatives = []struct{ commands, advice string }{
 	{"eval evalsha eval_ro evalsha_ro script fcall fcall_ro function", "there are no scripts; use MULTI and EXEC"},
 	{"flushall flushdb", "list filters with KEYS, and delete them with DEL"},
 	{"save bgsave bgrewriteaof lastsave wait waitaof", "every change is saved as it is made; copy a store with 'filterstore backup'"},
-	{"dump restore copy migrate bf.scandump bf.loadchunk cf.scandump cf.loadchunk", "copy a filter with 'filterstore export' and 'import'"},
+	{"dump restore copy migrate", "copy a filter with BF.SCANDUMP and BF.LOADCHUNK, or with 'filterstore export' and 'import'"},
 	{"replicaof slaveof sync psync replconf failover sentinel", "run 'filterstore serve' with --read-only or --standby on the same store"},
 	{"move swapdb", "there is one database; use RENAME, or a server for each store"},
 	{"randomkey", "use SCAN"},
