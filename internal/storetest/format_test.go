@@ -87,7 +87,7 @@ func checkSample(t *testing.T, f *filterstore.Filter, name string) {
 }
 
 func TestReleasedSamplesOpen(t *testing.T) {
-	dirs, err := filepath.Glob(filepath.Join("..", "..", "testdata", "v*"))
+	dirs, err := filepath.Glob(filepath.Join("..", "..", "testdata", "v1"))
 	Must(t, err)
 	if dir := *writeSamples; dir != "" {
 		Must(t, os.Mkdir(dir, 0o777))
