@@ -26,6 +26,9 @@ const (
 	exitInterrupted = 130
 )
 
+// defaultMemory is the budget without --memory.
+const defaultMemory = 256 << 20
+
 // errNoneChosen ends a check that went well and selected no line.
 var errNoneChosen = errors.New("no line was selected")
 
@@ -48,7 +51,7 @@ func Main() int {
 	context.AfterFunc(ctx, stop)   // a second Ctrl-C does not wait for the cleaning up
 	signal.Ignore(syscall.SIGPIPE) // a closed pipe is then an error, and the store is closed in good order
 
-	a := &app{ctx: ctx, args: os.Args[1:], stdout: stdout{ctx}, start: time.Now(), memory: 256 << 20}
+	a := &app{ctx: ctx, args: os.Args[1:], stdout: stdout{ctx}, start: time.Now(), memory: defaultMemory}
 	switch err := a.command().Execute(); {
 	case err == nil, errors.Is(err, errPipeClosed):
 		return exitOK
@@ -62,6 +65,9 @@ func Main() int {
 		return exitError
 	}
 }
+
+// Commands returns the commands with their help and flags, to be described and not to be run.
+func Commands() *cobra.Command { return (&app{memory: defaultMemory}).command() }
 
 func (a *app) command() *cobra.Command {
 	root := &cobra.Command{
@@ -114,7 +120,13 @@ func (a *app) limitHeap() {
 // while the buffers grow, which would be a quarter of a short check's time.
 var ballast []byte //nolint:unused // its size is its use
 
+// release is the version of a packaged build, which the linker sets.
+var release string
+
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
