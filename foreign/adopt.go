@@ -30,6 +30,7 @@ func (f *Filter) Adopt(ctx context.Context, store *filterstore.Store, name strin
 		for at := uint64(0); at < size; at += uint64(len(buffer)) {
 			err := f.read(func(words []byte) error {
 				h.copyBits(buffer, words, at)
+				f.file.leave(at, at+uint64(len(buffer)))
 				return nil
 			})
 			if err != nil {

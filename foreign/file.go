@@ -149,6 +149,13 @@ func (m *mappedFile) read(use func(words []byte) error) (err error) {
 	return err
 }
 
+// leave takes a range of whole pages out of the process's resident memory. It stays readable.
+func (m *mappedFile) leave(from, to uint64) {
+	if size := uint64(len(m.data)); from < size {
+		(&osfs.Mapping{Data: m.data}).Leave(int(from), int(min(to, size)))
+	}
+}
+
 func (m *mappedFile) close() (err error) {
 	if m.data != nil {
 		err = m.data.Unmap()
