@@ -898,6 +898,34 @@ func TestPowerLoss(t *testing.T) {
 	t.Logf("%d crash points in %d histories", points, seed-firstSeed(t))
 }
 
+// TestPowerLossWithRuns loses power at every step of making, joining and folding runs.
+func TestPowerLossWithRuns(t *testing.T) {
+	for i, cfg := range modelConfigs {
+		if cfg.Fixed || cfg.Kind == filterstore.Exact || cfg.Kind == filterstore.Static {
+			continue // at this size they are rewritten, and get no run
+		}
+		h, runs := newHistory(t, memoryDir(t), uint64(i)), 0
+		h.lucks = func(osfs.Event) []crashsim.Luck { return crashsim.Lucks[h.dice.IntN(len(crashsim.Lucks)):][:1] }
+		ok := h.open() && h.create("a", cfg) && h.loadMany("a")
+		for step := 0; ok && step < 5; step++ {
+			keys := h.drawUpTo("a", 10)
+			ok = h.on("a", "load a few keys into", func(f *filterstore.Filter) error {
+				l, err := f.NewLoader()
+				if err != nil {
+					return err
+				}
+				return Commit(l, keysAt(keys))
+			}, func(f *crashsim.Filter) { modelLoad(f, keys) })
+			runs = max(runs, len(h.store.Record(t, "a").Runs))
+		}
+		_ = ok && h.merge("a")
+		Must(t, h.end())
+		if runs == 0 {
+			t.Errorf("%+v had no runs", cfg)
+		}
+	}
+}
+
 // TestChangesDuringRebuildAreKept makes changes that mean nothing to the old contents, but do to the new.
 func TestChangesDuringRebuildAreKept(t *testing.T) {
 	for _, cfg := range []filterstore.Config{{Kind: filterstore.Bloom}, {Kind: filterstore.Exact}, {Kind: filterstore.Bloom, Capacity: 10, Fixed: true}, {Kind: filterstore.Exact, Capacity: 10, Fixed: true}} {

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // maxDepth is how deep objects and arrays may lie within each other.
@@ -53,7 +54,7 @@ type path struct {
 }
 
 // NewFinder returns a Finder of the named fields. "a.b" is the field b of the object a, or a field with that
-// very name. Letter case counts only where an object has a name in several spellings.
+// very name. Letter case, and spaces around a name, count only where an object has keys under several spellings of it.
 func NewFinder(names [][]byte) *Finder {
 	f := &Finder{values: make([]Value, len(names))}
 	for i, name := range names {
@@ -131,12 +132,16 @@ func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
 	default:
 		end = skipWord(f.line, pos)
 	}
+	bare := name
+	if len(name) > 0 && (name[0] == ' ' || name[len(name)-1] == ' ') {
+		bare = bytes.Trim(name, " ")
+	}
 	for i := range paths {
 		p := &paths[i]
-		if len(p.rest) != len(name) || end == broken {
+		if len(p.rest) != len(name) && len(p.rest) != len(bare) || end == broken {
 			continue
 		}
-		if same := bytes.Equal(p.rest, name); same || bytes.EqualFold(p.rest, name) {
+		if same := bytes.Equal(p.rest, name); same || bytes.EqualFold(p.rest, bare) || bytes.EqualFold(p.rest, name) {
 			f.keep(p.index, same && p.exact, f.line[pos:end], escaped)
 		}
 	}
@@ -173,8 +178,12 @@ func (f *Finder) keep(index int, exact bool, written []byte, escaped bool) {
 	if v.Kind != Missing && v.exact == exact {
 		f.fault = fmt.Errorf("the field %q is there twice", f.paths[index].rest)
 	}
-	if v.Kind != Missing && v.exact {
-		return
+	// Of two spellings, one that holds a key goes before one that is blank, and then the exact one goes first.
+	if v.Kind != Missing {
+		had, has := len(v.Text) > 0, !slices.Contains([]string{`""`, "null", "NaN"}, string(written))
+		if had && !has || had == has && v.exact {
+			return
+		}
 	}
 	v.Kind, v.Text, v.exact = Text, written, exact
 	switch word := written; {

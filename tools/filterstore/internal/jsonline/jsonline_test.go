@@ -65,3 +65,12 @@ func BenchmarkFind(b *testing.B) {
 		}
 	}
 }
+
+func TestBlankSpellingHidesNoKey(t *testing.T) {
+	for _, line := range []string{`{"phone":"","Phone":"5"}`, `{"Phone":"5","phone":null}`, `{"phone ":"5"}`, `{"Phone":"6","phone":"5"}`} {
+		values, err := NewFinder([][]byte{[]byte("phone")}).Find([]byte(line))
+		if err != nil || string(values[0].Text) != "5" {
+			t.Errorf("%s gives %+v, %v", line, values, err)
+		}
+	}
+}
