@@ -390,9 +390,13 @@ func replaceRuns(r *format.Filter, indexes []int, with ...format.Run) {
 // compact does the one step on the runs that is most due, and reports whether
 // there was any. The caller holds the rewriting token.
 func (f *filter) compact(ctx context.Context, paused bool) (did bool, err error) {
-	runs := f.record.Load().Runs
-	if len(runs) == 0 {
+	if len(f.record.Load().Runs) == 0 {
 		return false, nil
+	}
+	// The record may already name a run that a flush has not put in the contents yet, and which cannot be read.
+	var runs []format.Run
+	if err := f.current(func(c *contents) { runs = c.record.Runs }); err != nil || len(runs) == 0 {
+		return false, err
 	}
 	var fold []int
 	for i, r := range runs {

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -31,6 +32,11 @@ name it; the wrong one misses keys.`,
   filterstore check-file users.guava ids.txt --funnel long --absent`,
 		Args: takes(1, anyNumber),
 		RunE: func(_ *cobra.Command, args []string) error {
+			filterFile, filterErr := os.Stat(args[0])
+			output, outputErr := os.Stat(flags.output)
+			if filterErr == nil && outputErr == nil && os.SameFile(filterFile, output) {
+				return fmt.Errorf("%s is the filter, and --output would overwrite it; choose another name", flags.output)
+			}
 			return a.withChecks(&flags.checkFlags, args[1:], func(in *keyInput) error {
 				if isExport(args[0]) {
 					return adviseOnExport(args[0], a.checkExport(&flags, in, args[0]))
