@@ -99,7 +99,7 @@ func (g *guest) hangUp(why error) error {
 	case errors.Is(why, inbox.ErrSilent):
 		why = fmt.Errorf("store %s is %w: its writer does not answer, and may be stopped", g.store.dir, ErrLocked)
 	case errors.Is(why, inbox.ErrGone):
-		why = fmt.Errorf("the writer of store %s ended before it answered, so the last change is whole or absent: %w", g.store.dir, ErrClosed)
+		why = fmt.Errorf("the writer of store %s ended before it answered, so the last change is either whole or absent; look before you repeat it: %w", g.store.dir, ErrClosed)
 	}
 	if g.broken == nil {
 		g.broken = why

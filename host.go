@@ -28,6 +28,8 @@ const (
 	patience = 10 * time.Second
 )
 
+var errLateApproval = errors.New("this process did not confirm its change to the store's writer in time, so nothing has changed")
+
 // verb is what a message asks for.
 type verb string
 
@@ -164,7 +166,7 @@ func (s *Store) startHosting() {
 	s.jobs.start(func() {
 		for ticks := time.Tick(inboxInterval); s.jobs.ctx.Err() == nil; {
 			for _, line := range inbox.Accept(osfs.FS{}.Following(s.dir), s.dir) {
-				h := &host{store: s, line: line, loaders: map[int]*Loader{}}
+				h := &host{store: s, line: line, loaders: map[int]hostedLoader{}}
 				if !s.jobs.start(h.serve) {
 					line.Close()
 				}
@@ -181,8 +183,14 @@ func (s *Store) startHosting() {
 type host struct {
 	store   *Store
 	line    *inbox.Line
-	loaders map[int]*Loader
+	loaders map[int]hostedLoader
 	hangUp  context.CancelCauseFunc
+}
+
+// hostedLoader is a guest's loader, with the name that its filter had when it began.
+type hostedLoader struct {
+	*Loader
+	name string
 }
 
 func (h *host) serve() {
@@ -245,7 +253,7 @@ func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 	s, name := h.store, m.Filter.Name
 	ctx = WithApproval(WithOrigin(ctx, m.Origin), func(o Outcome) error {
 		// Other jobs on the filter wait meanwhile, so a guest that is stopped loses its turn.
-		ctx, cancel := context.WithTimeoutCause(ctx, patience, inbox.ErrSilent)
+		ctx, cancel := context.WithTimeoutCause(ctx, patience, errLateApproval)
 		defer cancel()
 		_, err := h.ask(ctx, message{Verb: askApproval, Outcome: o})
 		return err
@@ -269,7 +277,7 @@ func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 	case askRebuild:
 		var l *Loader
 		if l, err = s.Rebuild(name, m.Config); err == nil {
-			h.loaders[m.Load], answer.Settings = l, &l.filter.record.Load().Settings
+			h.loaders[m.Load], answer.Settings = hostedLoader{l, name}, &l.filter.record.Load().Settings
 		}
 	case askCollect, askCommit, askEndLoad:
 		err = h.performOnLoader(ctx, m)
@@ -285,10 +293,13 @@ func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 func (h *host) performOnLoader(ctx context.Context, m *message) error {
 	l := h.loaders[m.Load]
 	switch {
-	case l == nil:
+	case l.Loader == nil:
 		return errLoaderClosed
 	case m.Verb == askCollect:
 		return l.collectValues(m.values(), m.By)
+	case m.Verb == askCommit && l.filter.name() != l.name:
+		// The guest cannot know of the new name, and would report the keys under the old one.
+		return fmt.Errorf("filter %q was renamed to %q during the load, so nothing was loaded", l.name, l.filter.name())
 	case m.Verb == askCommit:
 		return l.CommitContext(ctx)
 	}
@@ -301,7 +312,7 @@ func (h *host) performOnFilter(ctx context.Context, f *Filter, m, answer *messag
 	case askLoad:
 		l, err := f.NewLoader()
 		if err == nil {
-			h.loaders[m.Load] = l
+			h.loaders[m.Load] = hostedLoader{l, m.Filter.Name}
 		}
 		return err
 	case askChange:

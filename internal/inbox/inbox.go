@@ -88,6 +88,14 @@ func (l *Line) makeFolder() (err error) {
 	return l.files.Touch(filepath.Join(l.dir, knock))
 }
 
+// AwaitEmpty waits until a store has no guests, ctx ends or a time has passed.
+func AwaitEmpty(ctx context.Context, store string, limit time.Duration) {
+	_ = osfs.Retry(limit, func() (bool, error) {
+		guests, _ := os.ReadDir(filepath.Join(store, Name))
+		return len(guests) == 0 || ctx.Err() != nil, nil
+	})
+}
+
 // Accept returns a line to each guest that is waiting, and deletes what killed guests have left.
 func Accept(files osfs.FS, store string) (lines []*Line) {
 	folder := filepath.Join(store, Name)

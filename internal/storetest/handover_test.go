@@ -113,6 +113,13 @@ func TestGuestsLoadIsWholeOrAbsent(t *testing.T) {
 	WantAll(t, own, keys)
 
 	l = start(guest)
+	Must(t, writer.RenameFilter("f", "old"))
+	if err := l.Commit(); err == nil {
+		t.Error("a load went into a filter that no longer has its name")
+	}
+	Must(t, writer.RenameFilter("old", "f"))
+
+	l = start(guest)
 	Must(t, writer.Close())
 	WantError(t, l.Commit(), filterstore.ErrClosed)
 }

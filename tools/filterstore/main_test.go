@@ -191,6 +191,23 @@ func TestStreamsBesideEachOther(t *testing.T) {
 	check.ends(0)
 }
 
+func TestDedupWaitsForTheCommandsThatItServes(t *testing.T) {
+	store := t.TempDir()
+	first := start(t, "dedup", store, "seen")
+	first.exchange("a\n", "a\n")
+	second := start(t, "dedup", store, "seen")
+	second.exchange("a\nb\n", "b\n")
+	first.stdin.Close()
+	time.Sleep(200 * time.Millisecond) // in which the first would end
+	second.exchange("b\nc\n", "c\n")
+	second.stdin.Close()
+	second.ends(0)
+	first.ends(0)
+	if got := run(t, 0, "c\nd\n", "check", store, "seen"); got != "c\n" {
+		t.Errorf("check printed %q", got)
+	}
+}
+
 func TestDedupPrintsAnExpiredLineAgain(t *testing.T) {
 	dedup := start(t, "dedup", t.TempDir(), "seen", "--ttl", "20ms")
 	for round := range 3 {

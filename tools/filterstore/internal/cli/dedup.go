@@ -47,7 +47,11 @@ The key is the whole line, or the cells of all --column flags together.`,
 				flags.keys.Digests = true
 			}
 			return a.withKeys(&flags.keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
-				return a.withLocal(args[0], toStream, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
+				mode := toStream
+				if !isStdout(flags.output) { // it records its lines long after it has judged them, so two at once would both pass them
+					mode = toServe
+				}
+				return a.withLocal(args[0], mode, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
 			})
 		},
 	}

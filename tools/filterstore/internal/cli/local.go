@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/inbox"
 )
 
 // localStore is a store in a directory.
 type localStore struct {
 	*filterstore.Store
-	dir string
+	dir   string
+	hosts bool // it is the writer, and makes the changes of other commands
 }
 
 type localFilter struct{ *filterstore.Filter }
@@ -29,6 +31,9 @@ func (a *app) withLocal(dir string, mode access, use func(localStore) error) err
 		return err
 	}
 	err = use(s)
+	if s.hosts { // the commands that this one serves would fail if it closed now
+		inbox.AwaitEmpty(a.ctx, dir, time.Minute)
+	}
 	if closeErr := s.Close(); closeErr != nil {
 		a.say("filterstore: warning: the store could not be tidied up, which loses nothing: " + closeErr.Error())
 	}
@@ -73,7 +78,7 @@ func (a *app) openLocal(dir string, mode access) (localStore, error) {
 	if info, statErr := os.Stat(dir); err != nil && statErr == nil && !info.IsDir() {
 		err = explainFileAsStore(dir, mode, err)
 	}
-	return localStore{s, dir}, err
+	return localStore{s, dir, err == nil && mode != toRead && !opts.HandOver}, err
 }
 
 func checkDirectoryName(dir string) error {

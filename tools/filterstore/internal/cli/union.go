@@ -58,7 +58,7 @@ func adviseOnUnion(err error) error {
 	case errors.Is(err, filterstore.ErrConfigMismatch):
 		return fmt.Errorf("%w; create filters that are to be joined with the same flags, --capacity included", err)
 	case errors.Is(err, filterstore.ErrFull):
-		return advised(err, "Create each of them with the same --capacity, large enough for all their keys.")
+		return advised(err, "Create each of them with the same --capacity, large enough for all their keys. That does not help static filters.")
 	}
 	return err
 }
