@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/filterstore/filterstore/internal/cpu"
 )
 
 // This file makes and mounts the volumes that tests run on.
@@ -43,6 +45,9 @@ func inOwnMounts(t *testing.T) bool {
 	const marker = "FILTERSTORE_OWN_MOUNTS"
 	if os.Getenv(marker) == "1" {
 		return true
+	}
+	if cpu.Race {
+		t.Skip("the race detector makes atomic stores itself, where the fault of a full volume cannot be caught")
 	}
 	t.Parallel()
 	program, err := os.Executable()

@@ -8,6 +8,9 @@ import (
 )
 
 func TestFilterOnMostOfItsVolumeTakesAdds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it adds millions of keys")
+	}
 	if !inOwnMounts(t) {
 		return
 	}
