@@ -23,12 +23,8 @@ func pythonWithPandas(t *testing.T) string {
 
 func TestPandasRecipe(t *testing.T) {
 	python := pythonWithPandas(t)
-	page, err := os.ReadFile("../../docs/inputs.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	_, recipe, _ := strings.Cut(string(page), "```python")
-	recipe, _, _ = strings.Cut(recipe, "```")
+	_, section, _ := strings.Cut(readPage(t, "inputs.md"), "\n## pandas")
+	recipe := fencedBlocks(section)[0].text
 	store := t.TempDir()
 	run(t, 0, "202-555-0143\n", "create", store, "phones", "-", "--keys", "phone:US")
 	run(t, 0, "a/é\n", "create", store, "texts", "-")
