@@ -211,7 +211,7 @@ func (c *conn) keepInput(rest []byte) error {
 	if !c.account.resize(&c.inputCost, int64(size-ownInput)*costOfByte) {
 		return errNoMemory
 	}
-	c.in = append(make([]byte, 0, size), rest...)
+	c.in = moved(c.in, rest, size)
 	// These would keep the old buffer alive.
 	clear(c.parser.words)
 	c.run.forget()
@@ -271,6 +271,7 @@ func (c *conn) flush() {
 	c.closing = c.closing || err != nil
 	c.out.text = c.out.text[:0]
 	if cap(c.out.text) > 2*ownOutput {
+		recycle(c.out.text)
 		c.out.text = nil
 	}
 	c.account.resize(&c.replyCost, 0)

@@ -61,6 +61,16 @@ func (r *replies) bulks(texts ...string) {
 	}
 }
 
+// chunk writes a bulk string that may be large, into a spare buffer if it fits one.
+func (r *replies) chunk(data []byte) {
+	r.number('$', int64(len(data)))
+	size := len(r.text) + len(data) + len("\r\n")
+	if size > max(cap(r.text), ownOutput) && size <= maxSpareBuffer {
+		r.text = moved(r.text, r.text, maxSpareBuffer)
+	}
+	r.text = append(append(r.text, data...), "\r\n"...)
+}
+
 func (r *replies) null() {
 	if r.resp3 {
 		r.line('_', "")

@@ -3,7 +3,6 @@ package resp
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"math/rand/v2"
 
@@ -17,7 +16,7 @@ import (
 const (
 	dumpMark      = "filterstore dump 1"
 	lastCursor    = 2
-	dumpChunkSize = 1 << 20
+	dumpChunkSize = maxSpareBuffer - 4096 // which leaves room for the rest of a request or reply
 
 	errNoDump replyError = "ERR no dump of this key is at this cursor; start again from cursor 0"
 )
@@ -26,12 +25,13 @@ const (
 type dump struct {
 	pipe     *io.PipeReader
 	export   *bufio.Reader
+	chunk    []byte
 	exported chan struct{}
 }
 
 func startDump(f *filterstore.Filter) *dump {
 	r, w := io.Pipe()
-	d := &dump{pipe: r, export: bufio.NewReader(r), exported: make(chan struct{})}
+	d := &dump{pipe: r, export: bufio.NewReader(r), chunk: newBuffer(maxSpareBuffer), exported: make(chan struct{})}
 	go func() {
 		defer close(d.exported)
 		w.CloseWithError(f.Export(context.Background(), w))
@@ -39,21 +39,21 @@ func startDump(f *filterstore.Filter) *dump {
 	return d
 }
 
+// next returns a chunk that is good until the next call.
 func (d *dump) next() (chunk []byte, isLast bool, err error) {
-	chunk, err = io.ReadAll(io.LimitReader(d.export, dumpChunkSize))
-	if err != nil {
-		return nil, false, err
-	}
+	// The pipe repeats its error, so Peek also tells why a chunk is short.
+	n, _ := io.ReadFull(d.export, d.chunk[:dumpChunkSize])
 	_, err = d.export.Peek(1)
-	if errors.Is(err, io.EOF) {
-		return chunk, true, nil
+	if err == io.EOF { //nolint:errorlint // a failed export may wrap io.EOF, and is not whole
+		return d.chunk[:n], true, nil
 	}
-	return chunk, false, err
+	return d.chunk[:n], false, err
 }
 
 func (d *dump) end() {
 	d.pipe.Close()
 	<-d.exported
+	recycle(d.chunk)
 }
 
 // scanDump returns BF.SCANDUMP or CF.SCANDUMP, which take a key and a cursor.
@@ -63,46 +63,53 @@ func scanDump(kind filterstore.Kind) func(*conn, [][]byte) error {
 		if !ok {
 			return errNotInteger
 		}
-		next, chunk, err := c.dumpChunk(string(args[0]), kind, cursor)
-		if err != nil {
-			return err
-		}
-		c.out.array(2)
-		c.out.integer(next)
-		c.out.bulks(string(chunk))
-		return nil
+		return c.dumpChunk(string(args[0]), kind, cursor)
 	}
 }
 
-func (c *conn) dumpChunk(name string, kind filterstore.Kind, cursor int64) (next int64, chunk []byte, err error) {
+// dumpChunk replies with the chunk that follows a cursor.
+func (c *conn) dumpChunk(name string, kind filterstore.Kind, cursor int64) error {
 	f, err := c.find(name, kind)
 	switch {
 	case err != nil:
-		return 0, nil, err
+		return err
 	case f == nil:
-		return 0, nil, errMissing
+		return errMissing
 	case cursor == 0:
 		if _, _, err := c.statsOf([]byte(name), kind); err != nil { // it may be half loaded
-			return 0, nil, err
+			return err
 		}
-		return adoption.HeaderCursor, []byte(dumpMark), nil
+		c.replyChunk(adoption.HeaderCursor, []byte(dumpMark))
+		return nil
 	case cursor == lastCursor:
-		return 0, nil, nil
-	case !c.coverReplies(dumpChunkSize):
-		return 0, nil, errOutOfMemory
+		c.replyChunk(0, nil)
+		return nil
+	case !c.coverReplies(maxSpareBuffer):
+		return errOutOfMemory
 	}
 	d, err := c.dumpAt(f, transferKey{name, cursor})
 	if err != nil {
-		return 0, nil, err
+		return err
 	}
 	chunk, isLast, err := d.next()
-	if err != nil || isLast {
+	switch {
+	case err != nil:
 		c.transfers.end(d)
-		return lastCursor, chunk, err
+	case isLast:
+		c.replyChunk(lastCursor, chunk)
+		c.transfers.end(d)
+	default:
+		next := lastCursor + 1 + rand.Int64N(1<<52) // JavaScript's numbers hold it exactly
+		c.replyChunk(next, chunk)
+		c.transfers.keep(transferKey{name, next}, d)
 	}
-	next = lastCursor + 1 + rand.Int64N(1<<52) // JavaScript's numbers hold it exactly
-	c.transfers.keep(transferKey{name, next}, d)
-	return next, chunk, nil
+	return err
+}
+
+func (c *conn) replyChunk(cursor int64, chunk []byte) {
+	c.out.array(2)
+	c.out.integer(cursor)
+	c.out.chunk(chunk)
 }
 
 // dumpAt starts a dump, or takes the one that waits at a cursor.
