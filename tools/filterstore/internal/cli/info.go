@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,8 @@ type filterInfo struct {
 	Created        time.Time           `json:"created,omitzero"`
 	Updated        time.Time           `json:"updated,omitzero"`
 
-	ttl units.Duration
+	ttl        units.Duration
+	isEstimate bool // of Count
 }
 
 func (a *app) infoCommand() *cobra.Command {
@@ -112,8 +114,19 @@ func inspect(s store, name string) (filterInfo, error) {
 		Name: name, Kind: cfg.Kind, Keys: cfg.Keys, Count: stats.Count, Capacity: stats.Capacity, StatedCapacity: cfg.Capacity,
 		FPRate: cfg.FPRate, CurrentFPRate: stats.FPRate, Fixed: cfg.Fixed, TTLSeconds: cfg.TTL.Seconds(),
 		Layers: stats.Layers, Bytes: stats.Bytes, PendingKeys: stats.PendingKeys, JournalBytes: stats.JournalBytes,
-		Adopted: stats.Adopted, ttl: units.Duration(cfg.TTL),
+		Adopted: stats.Adopted, ttl: units.Duration(cfg.TTL), isEstimate: estimatesCount(cfg, history),
 	}, err
+}
+
+// estimatesCount reports whether a filter's count is an estimate. A fixed filter
+// counts each add, but judges what a load or a union has brought from its bits.
+func estimatesCount(cfg filterstore.Config, history filterstore.History) bool {
+	if cfg.Kind != filterstore.Bloom && cfg.Kind != filterstore.Static {
+		return false
+	}
+	return !cfg.Fixed || slices.ContainsFunc(history.Loads, func(l filterstore.Load) bool {
+		return l.Added > 0 || l.Action == filterstore.ActionUnion
+	})
 }
 
 func (f filterInfo) details() [][]string {
@@ -126,6 +139,8 @@ func (f filterInfo) details() [][]string {
 			[]string{"adopted", f.Adopted},
 			[]string{"false positives", fmt.Sprintf("%v now; new keys add %v at most", units.Rate(f.CurrentFPRate), units.Rate(f.FPRate))},
 			[]string{"layers", fmt.Sprint(f.Layers)})
+	case !f.fillsUp():
+		rows = append(rows, f.rateRows()...)
 	default:
 		growth := " (grows when full)"
 		switch {
@@ -136,22 +151,34 @@ func (f filterInfo) details() [][]string {
 		case f.StatedCapacity != f.Capacity:
 			growth = " (grows when full; " + commas(f.StatedCapacity) + " was stated)"
 		}
-		rows = append(rows,
-			[]string{"capacity", commas(f.Capacity) + growth},
-			[]string{"fill", f.fill()},
-			[]string{"false positives", fmt.Sprintf("%v now, %v at most", units.Rate(f.CurrentFPRate), units.Rate(f.FPRate))},
-			[]string{"layers", fmt.Sprint(f.Layers)})
+		rows = append(rows, []string{"capacity", commas(f.Capacity) + growth}, []string{"fill", f.fill()})
+		rows = append(rows, f.rateRows()...)
 	}
 	if f.ttl > 0 {
 		rows = append(rows, []string{"ttl", f.ttl.String()})
 	}
-	return append(rows, []string{"size", size(f.Bytes)},
-		[]string{"journal", size(f.JournalBytes) + ", " + counted(f.PendingKeys, "key")}, []string{"updated", moment(f.Updated)})
+	rows = append(rows, []string{"size", size(f.Bytes)})
+	if f.PendingKeys > 0 {
+		rows = append(rows, []string{"not yet merged", "changes to " + counted(f.PendingKeys, "key") + ", which lookups already see"})
+	}
+	return append(rows, []string{"updated", moment(f.Updated)})
 }
 
-// count marks a Bloom or Static filter's count as the estimate that it is.
+func (f filterInfo) rateRows() [][]string {
+	return [][]string{
+		{"false positives", fmt.Sprintf("%v now, %v at most", units.Rate(f.CurrentFPRate), units.Rate(f.FPRate))},
+		{"layers", fmt.Sprint(f.Layers)},
+	}
+}
+
+// fillsUp reports whether the filter has a capacity that its keys use up. A Static
+// filter is built to fit its keys, and keeps later ones beside them.
+func (f filterInfo) fillsUp() bool {
+	return f.Kind != filterstore.Exact && f.Adopted == "" && (f.Kind != filterstore.Static || f.Fixed)
+}
+
 func (f filterInfo) count() string {
-	if (f.Kind == filterstore.Bloom || f.Kind == filterstore.Static) && f.Count > 0 {
+	if f.isEstimate && f.Count > 0 {
 		return "~" + commas(f.Count)
 	}
 	return commas(f.Count)
@@ -167,7 +194,7 @@ func (f filterInfo) rate() units.Rate {
 
 func (f filterInfo) fill() string {
 	const width = 20
-	if f.Capacity == 0 || f.Kind == filterstore.Exact || f.Adopted != "" {
+	if f.Capacity == 0 || !f.fillsUp() {
 		return "-"
 	}
 	share := float64(f.Count) / float64(f.Capacity)
