@@ -108,7 +108,12 @@ func TestAdoptSizes(t *testing.T) {
 		words := make([]byte, (size.stored+63)/64*8)
 		must(rand.NewChaCha8([32]byte{}).Read(words))
 		source := open(t, save(t, bitsAndBloomsFile(size.bits, 2, size.stored, words)), "")
-		wantAnswers(t, name, must(source.Adopt(t.Context(), store, name, lowRate)), keys, must(source.HasBatch(nil, keys)))
+		f := must(source.Adopt(t.Context(), store, name, lowRate))
+		wantAnswers(t, name, f, keys, must(source.HasBatch(nil, keys)))
+		noted, count := must(f.History()).Loads[0].Added, must(f.Stats()).Count
+		if noted < count-count/100 || noted > count+count/100 {
+			t.Errorf("%s: the history has %d keys, and the bits %d", name, noted, count)
+		}
 	}
 }
 
@@ -130,4 +135,18 @@ func TestFailedAdoptLeavesNothing(t *testing.T) {
 	if names := must(store.Filters()); len(names) > 0 {
 		t.Errorf("the store has %q", names)
 	}
+}
+
+func TestFileOverwrittenInPlaceIsNotAdopted(t *testing.T) {
+	words := bytes.Repeat([]byte{0xff}, 1<<16)
+	path := save(t, bitsAndBloomsFile(8<<16, 2, 8<<16, words))
+	storetest.Must(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	source := open(t, path, "")
+
+	// A writer has got halfway with an empty filter of the same size.
+	writer := must(os.OpenFile(path, os.O_WRONLY, 0))
+	must(writer.WriteAt(make([]byte, len(words)/2), 24))
+	storetest.Must(t, writer.Close())
+	_, err := source.Adopt(t.Context(), openStore(t, t.TempDir()), "f", lowRate)
+	storetest.WantError(t, err, foreign.ErrCorrupt)
 }

@@ -33,6 +33,10 @@ type mappedFile struct {
 	witness   []byte // a copy of data[witnessAt:][:len(witness)]
 	witnessAt int
 	temp      string // an unpacked copy that is still to be removed
+
+	// These describe the file as it was opened, unless it was gzipped.
+	path string
+	stat fs.FileInfo
 }
 
 // mapFilter checks the header of src, which may be gzipped, and maps the filter.
@@ -78,6 +82,7 @@ func mapFilter(src *os.File, funnel Funnel) (header, *mappedFile, error) {
 	if gzipped {
 		err = m.unpack(r, &h)
 	} else {
+		m.path, m.stat = src.Name(), stat
 		err = m.attach(src, h.end())
 	}
 	if err != nil {
@@ -147,6 +152,19 @@ func (m *mappedFile) read(use func(words []byte) error) (err error) {
 		return errChanged
 	}
 	return err
+}
+
+// checkUnwritten notices a writer that replaces the bits in place, and has not reached the witness
+// yet. A copy would then be a mix of two filters. A file that is renamed over this one does no harm.
+func (m *mappedFile) checkUnwritten() error {
+	if m.stat == nil {
+		return nil
+	}
+	now, err := os.Stat(m.path)
+	if err == nil && os.SameFile(now, m.stat) && !now.ModTime().Equal(m.stat.ModTime()) {
+		return errChanged
+	}
+	return nil
 }
 
 // leave takes a range of whole pages out of the process's resident memory. It stays readable.

@@ -95,7 +95,7 @@ func (d *Dump) Plan(source string) Plan {
 		plan.Config.FPRate = rate
 	}
 	for _, l := range d.layers {
-		plan.Arrays = append(plan.Arrays, l.array())
+		plan.Arrays, plan.Keys = append(plan.Arrays, l.array()), plan.Keys+l.Items
 	}
 	return plan
 }

@@ -30,6 +30,11 @@ func wantAnswers(t *testing.T, sample dumptest.Sample, scan ScanDump) {
 	if got, err := f.HasBatch(nil, sample.Keys); err != nil || !slices.Equal(got, sample.Answers) {
 		t.Errorf("the answers are not RedisBloom's; error %v", err)
 	}
+	history, err := f.History()
+	storetest.Must(t, err)
+	if want := binary.LittleEndian.Uint64(sample.Chunks[0].Data); history.Loads[0].Added != want {
+		t.Errorf("the history has %d keys, and the dump %d", history.Loads[0].Added, want)
+	}
 }
 
 func TestSameAnswersAsRedisBloom(t *testing.T) {

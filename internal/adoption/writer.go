@@ -27,6 +27,8 @@ type Plan struct {
 	Arrays []adopted.Array
 	// Config is for the keys that are added afterwards.
 	Config filterstore.Config
+	// Keys is an estimate of the keys in the arrays, for the filter's history.
+	Keys uint64
 	// Source says in the filter's history where the bits came from.
 	Source string
 }
@@ -49,7 +51,7 @@ func (p *Plan) record(name string) (*format.Filter, error) {
 	}
 	r.Created = time.Now().UnixNano()
 	label := strings.ToValidUTF8(p.Source[:min(len(p.Source), format.MaxLoadText)], "")
-	r.Note(format.Load{Time: r.Created, Action: string(filterstore.ActionAdopt), Label: label})
+	r.Note(format.Load{Time: r.Created, Action: string(filterstore.ActionAdopt), Label: label, Added: p.Keys})
 	return r, nil
 }
 

@@ -93,8 +93,7 @@ func (h historyInfo) text() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "created  %s\nupdated  %s\n", moment(h.Created), moment(h.Updated))
 	for _, l := range h.Loads {
-		fmt.Fprintf(&text, "\n%s  %s: %s added, %s removed, %s rejected\n",
-			moment(l.Time), l.Action, commas(l.Added), commas(l.Removed), commas(l.Rejected))
+		fmt.Fprintf(&text, "\n%s  %s: %s\n", moment(l.Time), l.Action, l.counts())
 		if l.Label != "" {
 			fmt.Fprintf(&text, "  %q\n", l.Label)
 		}
@@ -106,6 +105,13 @@ func (h historyInfo) text() string {
 		}
 	}
 	return text.String()
+}
+
+func (l loadInfo) counts() string {
+	if l.Action == filterstore.ActionAdopt {
+		return "about " + counted(l.Added, "key")
+	}
+	return fmt.Sprintf("%s added, %s removed, %s rejected", commas(l.Added), commas(l.Removed), commas(l.Rejected))
 }
 
 // A historian is a filter that keeps a history. One in Redis does not.
