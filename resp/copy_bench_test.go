@@ -69,15 +69,5 @@ func BenchmarkCopy(b *testing.B) {
 			ok(b, target.BFLoadChunk(ctx, "f", adoption.HeaderCursor+end, bits).Err())
 		}
 	})
-	measure("server-to-server", func(b *testing.B) {
-		for cursor := int64(0); ; {
-			chunk, err := source.BFScanDump(ctx, "f", cursor).Result()
-			ok(b, err)
-			if chunk.Iter == 0 {
-				return
-			}
-			ok(b, target.BFLoadChunk(ctx, "f", chunk.Iter, chunk.Data).Err())
-			cursor = chunk.Iter
-		}
-	})
+	measure("server-to-server", func(b *testing.B) { copyKey(b, source, "f", target, "f") })
 }

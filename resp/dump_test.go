@@ -2,13 +2,17 @@ package resp
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/adoption/dumptest"
+	"github.com/filterstore/filterstore/internal/cpu"
 	"github.com/filterstore/filterstore/internal/storetest"
 )
 
@@ -91,6 +95,12 @@ func TestBrokenLoads(t *testing.T) {
 	c.loadChunks("BF", "f", sample.Chunks[2:3], "-ERR a chunk of …")
 	c.expectHalfLoaded("f")
 
+	// A chunk is repeated.
+	c.loadChunks("BF", "f", sample.Chunks[:2], "+OK")
+	c.loadChunks("BF", "f", sample.Chunks[1:2], "-ERR a chunk of …")
+	c.loadChunks("BF", "f", sample.Chunks[2:], "-"+string(errNoLoad))
+	c.expectHalfLoaded("f")
+
 	// Another filter takes the key.
 	c.loadChunks("BF", "g", sample.Chunks[:1], "+OK")
 	c.expect("DEL g", ":1")
@@ -148,6 +158,16 @@ func TestDumpOfSeveralChunks(t *testing.T) {
 	c.loadChunks("BF", "g", chunks[:2], "+OK")
 	c.loadChunks("BF", "g", chunks[len(chunks)-1:], "-ERR …")
 	c.expectHalfLoaded("g")
+
+	// Chunks are swapped, or one is repeated.
+	for _, order := range [][]int{{0, 2, 1}, {0, 1, 1, 2}} {
+		for _, i := range order {
+			c.loadChunks("BF", "g", chunks[i:i+1], "…")
+		}
+		c.loadChunks("BF", "g", chunks[3:], "…")
+		c.expectHalfLoaded("g")
+	}
+
 	c.loadChunks("BF", "g", chunks, "+OK")
 	moved, err := server.store.Filter("g")
 	ok(t, err)
@@ -161,4 +181,85 @@ func TestDumpOfSeveralChunks(t *testing.T) {
 		c.scanChunk("BF", "f", 1)
 	}
 	c.expect("BF.SCANDUMP f 1", "-"+string(errTooManyTransfers))
+}
+
+func TestLoadKeepsKeysThatWereAddedMeanwhile(t *testing.T) {
+	server, chunks := start(t, Options{}), dumptest.Read(t, "fixed").Chunks
+	c := server.dial()
+	c.loadChunks("BF", "f", chunks[:1], "+OK")
+	reserved, err := server.store.Filter("f")
+	ok(t, err)
+	ok(t, reserved.AddString("early"))
+	c.loadChunks("BF", "f", chunks[1:], "-"+string(errChanged))
+	c.expect("BF.EXISTS f early", ":1")
+	c.expect("DBSIZE", ":1")
+}
+
+func TestLeftoverOfLoadIsDeleted(t *testing.T) {
+	for _, isStandby := range []bool{false, true} {
+		dir := t.TempDir()
+		crashed := openStore(t, dir, nil)
+		for _, name := range []string{unfinishedPrefix + "0123456789abcdef", "mine"} {
+			_, err := crashed.CreateFilter(name, filterstore.Config{})
+			ok(t, err)
+		}
+		ok(t, crashed.Close())
+		server := startOn(t, openStore(t, dir, &filterstore.Options{ReadOnly: isStandby}), Options{})
+		c := server.dial()
+		if isStandby {
+			c.expect("DBSIZE", ":2")
+			ok(t, server.store.Promote(t.Context()))
+			c.loadChunks("BF", "f", dumptest.Read(t, "fixed").Chunks, "+OK")
+			c.expect("DEL f", ":1")
+		}
+		c.expect("KEYS *", "*1 $4 mine")
+	}
+}
+
+// If Close waited out the transfers' patience, the client's deadline would pass.
+func TestAbandonedTransfersLetTheStoreClose(t *testing.T) {
+	server := start(t, Options{Finish: func() error { return nil }})
+	c := server.dial()
+	storetest.Load(t, server.create("f", filterstore.Config{Capacity: 400_000, FPRate: 1e-9}), storetest.KeyRange(0, 400_000))
+	chunk := c.scanChunk("BF", "f", 1)
+	if chunk.Cursor == lastCursor {
+		t.Fatal("the dump has only one chunk")
+	}
+	c.loadChunks("BF", "g", []dumptest.Chunk{c.scanChunk("BF", "f", 0), chunk}, "+OK")
+	ok(t, server.store.Close())
+	c.expect(fmt.Sprint("BF.SCANDUMP f ", chunk.Cursor), "-ERR the store is closed")
+}
+
+// copyKey moves a filter with SCANDUMP and LOADCHUNK, and returns the size of its dump.
+func copyKey(t testing.TB, source *redis.Client, from string, target *redis.Client, to string) (size int) {
+	for cursor := int64(0); ; {
+		chunk, err := source.BFScanDump(t.Context(), from, cursor).Result()
+		ok(t, err)
+		if chunk.Iter == 0 {
+			return size
+		}
+		ok(t, target.BFLoadChunk(t.Context(), to, chunk.Iter, chunk.Data).Err())
+		cursor, size = chunk.Iter, size+len(chunk.Data)
+	}
+}
+
+func TestCopyMakesLittleGarbage(t *testing.T) {
+	if cpu.Race {
+		t.Skip("the race detector makes pools drop buffers")
+	}
+	server := start(t, Options{})
+	storetest.Load(t, server.create("f", filterstore.Config{Capacity: 400_000, FPRate: 1e-9}), storetest.KeyRange(0, 400_000))
+	client := redis.NewClient(&redis.Options{Addr: server.Addr().String()})
+	defer client.Close()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	size := 0
+	for i := range 8 {
+		size += copyKey(t, client, "f", client, fmt.Sprint("copy", i))
+	}
+	runtime.ReadMemStats(&after)
+	// The client allocates each chunk once.
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 4*uint64(size) {
+		t.Errorf("copying %d bytes allocated %d", size, allocated)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/adoption"
@@ -15,7 +16,11 @@ const (
 	errCuckooDump replyError = "ERR received bad data: CF.LOADCHUNK takes only the dumps of filterstore, and not RedisBloom's cuckoo filters"
 	errNoLoad     replyError = "ERR no load of this key is under way; start again from the first chunk"
 	errHalfLoaded replyError = "ERR the filter has not been loaded in full; finish the load, or delete it"
+	errChanged    replyError = "ERR the key was changed during its load; delete it, and load it again"
 )
+
+// unfinishedPrefix starts the name that a loaded filter has until it is renamed.
+const unfinishedPrefix = "filterstore:unfinished-load:"
 
 // A load builds a filter from the chunks of a dump. Meanwhile a reserved filter has
 // the key, so that lookups are errors, even after a crash. The finished filter
@@ -74,17 +79,18 @@ func (c *conn) startLoad(key string, kind filterstore.Kind, header []byte) error
 	case !isFree && !errors.Is(err, errHalfLoaded):
 		return err
 	}
+	c.dropUnfinished() // a standby has not done so yet
 	c.transfers.cancel(transferKey{name: key})
 	if err := c.transfers.admit(); err != nil {
 		return err
 	}
-	l := &load{store: c.store, name: fmt.Sprintf("loaded-%016x", rand.Uint64()), redisBloom: redisBloom}
+	l := &load{store: c.store, name: fmt.Sprintf("%s%016x", unfinishedPrefix, rand.Uint64()), redisBloom: redisBloom}
 	l.imported = adoption.StartImport(context.Background(), l.store, l.name)
 	if err := l.begin(key, isFree); err != nil {
 		c.transfers.end(l)
 		return err
 	}
-	c.transfers.keep(transferKey{name: key}, l)
+	c.transfers.keep(c.store, transferKey{name: key}, l)
 	return nil
 }
 
@@ -110,14 +116,14 @@ func (c *conn) continueLoad(key string, cursor int64, chunk []byte) error {
 		err = errNoLoad
 	}
 	if done && err == nil {
-		err = l.commit(key)
+		err = c.commitLoad(key, l)
 	}
 	switch {
 	case !isUnderWay:
 	case done || err != nil:
 		c.transfers.end(l)
 	default:
-		c.transfers.keep(transferKey{name: key}, l)
+		c.transfers.keep(c.store, transferKey{name: key}, l)
 	}
 	return err
 }
@@ -136,8 +142,17 @@ func (l *load) write(cursor int64, chunk []byte) (done bool, err error) {
 	return l.redisBloom.Done(), err
 }
 
-func (l *load) commit(key string) error {
+// commitLoad puts the finished filter in the place of the reserved one. It refuses
+// if the library or the command has put keys into that, since they would be lost.
+func (c *conn) commitLoad(key string, l *load) error {
 	if _, err := l.imported.Finish(nil); err != nil {
+		return err
+	}
+	_, stats, err := c.statsOf([]byte(key), anyKind)
+	switch {
+	case err == nil || stats.Count > 0:
+		return errChanged
+	case !errors.Is(err, errHalfLoaded):
 		return err
 	}
 	return l.store.RenameFilterOver(l.name, key)
@@ -147,4 +162,24 @@ func (l *load) end() {
 	if _, err := l.imported.Finish(errNoLoad); err == nil {
 		_ = l.store.DeleteFilter(l.name) // after a commit it is gone already
 	}
+}
+
+// dropUnfinished deletes the filters that a crash left before their renaming. It does
+// so once, at the first call that finds the store writable.
+func (s *Server) dropUnfinished() {
+	store, err := s.source()
+	if err != nil || store.ReadOnly() {
+		return
+	}
+	s.droppedUnfinished.Do(func() {
+		names, err := store.Filters()
+		for _, name := range names {
+			if strings.HasPrefix(name, unfinishedPrefix) {
+				err = errors.Join(err, store.DeleteFilter(name))
+			}
+		}
+		if err != nil {
+			s.log("cannot delete what unfinished loads have left", err)
+		}
+	})
 }

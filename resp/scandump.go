@@ -44,7 +44,7 @@ func (d *dump) next() (chunk []byte, isLast bool, err error) {
 	// The pipe repeats its error, so Peek also tells why a chunk is short.
 	n, _ := io.ReadFull(d.export, d.chunk[:dumpChunkSize])
 	_, err = d.export.Peek(1)
-	if err == io.EOF { //nolint:errorlint // a failed export may wrap io.EOF, and is not whole
+	if err == io.EOF { // a failed export may wrap io.EOF, and is not whole
 		return d.chunk[:n], true, nil
 	}
 	return d.chunk[:n], false, err
@@ -101,7 +101,7 @@ func (c *conn) dumpChunk(name string, kind filterstore.Kind, cursor int64) error
 	default:
 		next := lastCursor + 1 + rand.Int64N(1<<52) // JavaScript's numbers hold it exactly
 		c.replyChunk(next, chunk)
-		c.transfers.keep(transferKey{name, next}, d)
+		c.transfers.keep(c.store, transferKey{name, next}, d)
 	}
 	return err
 }

@@ -39,6 +39,8 @@ type Server struct {
 	counters  counters
 	census    census
 	lastLog   atomic.Int64 // in Unix seconds
+
+	droppedUnfinished sync.Once
 }
 
 // Listen binds a TCP address, such as "127.0.0.1:6380", or a Unix socket, such as
@@ -88,6 +90,7 @@ func (s *Server) Serve(ctx context.Context, store *filterstore.Store) error {
 // commands and before it runs them. An error becomes the reply.
 func (s *Server) ServeFrom(ctx context.Context, current func() (*filterstore.Store, error)) error {
 	s.source, s.started = current, time.Now()
+	s.dropUnfinished()
 	defer context.AfterFunc(ctx, func() { s.Close() })()
 	draining, drain := context.WithCancel(context.Background())
 	expired, expire := context.WithCancel(context.Background())

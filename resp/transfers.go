@@ -1,16 +1,21 @@
 package resp
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/filterstore/filterstore"
 )
 
 const (
 	maxTransfers = 16
 	// transferPatience is how long a dump or a load waits for its next command.
 	transferPatience = 5 * time.Minute
+	// closingCheck is how often it looks meanwhile whether its store is closing, since Close waits for it.
+	closingCheck = 50 * time.Millisecond
 
 	errTooManyTransfers replyError = "ERR too many dumps and loads are under way; try again later"
 )
@@ -29,15 +34,15 @@ type transferKey struct {
 
 // transfers bounds the number of transfers, and keeps them between their commands.
 type transfers struct {
-	mu      sync.Mutex
-	count   int // of those that are waiting or in use
-	waiting map[transferKey]*waitingTransfer
-	late    sync.WaitGroup // for timers that are set or running
+	mu       sync.Mutex
+	count    int // of those that are waiting or in use
+	waiting  map[transferKey]*waitingTransfer
+	watchers sync.WaitGroup // one for each transfer that waits
 }
 
 type waitingTransfer struct {
 	ongoing
-	timer *time.Timer
+	taken chan struct{}
 }
 
 // admit makes room for a new transfer, which must then go to keep or end.
@@ -59,25 +64,44 @@ func (ts *transfers) end(t ongoing) {
 	ts.count--
 }
 
-// keep holds a transfer for its next command, and ends it if that does not come.
-func (ts *transfers) keep(key transferKey, t ongoing) {
+// keep holds a transfer of a store's filter for its next command, and ends it if that does not come.
+func (ts *transfers) keep(store *filterstore.Store, key transferKey, t ongoing) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	if ts.waiting == nil {
 		ts.waiting = map[transferKey]*waitingTransfer{}
 	}
-	w := &waitingTransfer{ongoing: t}
+	w := &waitingTransfer{ongoing: t, taken: make(chan struct{})}
 	ts.waiting[key] = w
-	ts.late.Add(1)
-	w.timer = time.AfterFunc(transferPatience, func() {
-		defer ts.late.Done()
+	ts.watchers.Go(func() {
+		w.wait(store, key.name)
 		ts.mu.Lock()
-		if ts.waiting[key] == w {
+		isAbandoned := ts.waiting[key] == w
+		if isAbandoned {
 			delete(ts.waiting, key)
 		}
 		ts.mu.Unlock()
-		ts.end(t)
+		if isAbandoned {
+			ts.end(t)
+		}
 	})
+}
+
+// wait returns once the transfer is taken, has waited too long, or holds up the closing of its store.
+func (w *waitingTransfer) wait(store *filterstore.Store, name string) {
+	late, checks := time.After(transferPatience), time.Tick(closingCheck)
+	for {
+		select {
+		case <-w.taken:
+			return
+		case <-late:
+			return
+		case <-checks:
+			if _, err := store.Filter(name); errors.Is(err, filterstore.ErrClosed) {
+				return
+			}
+		}
+	}
 }
 
 // take returns a waiting transfer for the caller's use, or nil if there is none.
@@ -85,11 +109,11 @@ func (ts *transfers) take(key transferKey) ongoing {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	w := ts.waiting[key]
-	delete(ts.waiting, key)
-	if w == nil || !w.timer.Stop() {
+	if w == nil {
 		return nil
 	}
-	ts.late.Done()
+	delete(ts.waiting, key)
+	close(w.taken)
 	return w.ongoing
 }
 
@@ -108,5 +132,5 @@ func (ts *transfers) close() {
 	for _, key := range keys {
 		ts.cancel(key)
 	}
-	ts.late.Wait()
+	ts.watchers.Wait()
 }
