@@ -253,6 +253,7 @@ func (t *ticker) tick() {
 		s.dropDeleted(awake, t.ticks%(10*sleeperTicks) == 0)
 	}
 	for _, f := range awake {
+		f.dropIdleMirror()
 		f.sleepIfIdle()
 	}
 	t.trust.tick(mappedSegments(awake))

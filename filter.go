@@ -45,6 +45,7 @@ type filter struct {
 	frozen        *snapshot                     // what a filter that never changes holds, or nil
 	handedChanges atomic.Bool                   // a guest has handed over changes, which its Sync has to cover
 	idleTicks     atomic.Int32
+	lookups       atomic.Int32 // the sampled ones of this tick
 	handle        Filter
 	ctx           context.Context // ends, with the reason, when the filter is deleted or closed
 	cancel        context.CancelCauseFunc

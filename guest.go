@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/inbox"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -20,7 +19,8 @@ import (
 // [Options.HandOver]. The store itself is then a reader. host.go has the writer's side.
 type guest struct {
 	store   *Store
-	numbers atomic.Int64 // names loaders and files
+	folder  *format.Folder // for the files of loads; it goes when the line does
+	numbers atomic.Int64   // names rebuilds and files
 
 	mu     sync.Mutex // one call at a time has the line; it guards broken
 	line   *inbox.Line
@@ -44,7 +44,7 @@ func (s *Store) openBesideWriter(locked error) error {
 		case dialErr != nil:
 			return dialErr
 		}
-		g := &guest{store: s, line: line}
+		g := &guest{store: s, line: line, folder: line.Folder()}
 		answer, err := g.call(context.Background(), message{Verb: askHello}, nil)
 		if err == nil && !answer.Brief {
 			s.guest = g
@@ -57,9 +57,27 @@ func (s *Store) openBesideWriter(locked error) error {
 	}
 }
 
+// workFolder is where the store's jobs write.
+func (s *Store) workFolder() *format.Folder {
+	if s.guest != nil {
+		return s.guest.folder
+	}
+	return s.folder
+}
+
+// An assistant does the guest's own share of a request, when the writer asks for it.
+type assistant func(ctx context.Context, question, answer *message) error
+
+// readingFrom is the assistant of a request that reads a stream.
+func readingFrom(stream io.Reader) assistant {
+	return func(_ context.Context, question, answer *message) (err error) {
+		answer.data, err = io.ReadAll(io.LimitReader(stream, int64(question.Length)))
+		return err
+	}
+}
+
 // call sends a request, answers the writer's questions about it, and returns its result.
-// stream is what the request reads, if anything.
-func (g *guest) call(ctx context.Context, request message, stream io.Reader) (message, error) {
+func (g *guest) call(ctx context.Context, request message, assist assistant) (message, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err := cmp.Or(g.broken, context.Cause(ctx)); err != nil {
@@ -71,22 +89,23 @@ func (g *guest) call(ctx context.Context, request message, stream io.Reader) (me
 		var in message
 		err := send(g.line, out)
 		if err == nil {
-			in, err = receive(ctx, g.line, patience)
+			in, err = decoded(g.line.Receive(ctx, patience))
 		}
 		if err != nil {
 			return message{}, g.hangUp(err)
 		}
 		out = message{}
-		switch in.Verb {
-		case askApproval:
+		switch {
+		case in.Verb == askApproval:
 			ownErr = cmp.Or(approvalOf(ctx, in.Outcome), context.Cause(ctx))
 			ctx = context.WithoutCancel(ctx) // the answer now says what became of the change
-		case askBytes:
-			out.data, ownErr = io.ReadAll(io.LimitReader(stream, int64(in.Length)))
+		case in.Verb != "" && assist != nil:
+			g.line.Working(patience, func() { ownErr = assist(ctx, &in, &out) })
+		case in.Verb != "":
+			ownErr = errTooOld(in.Verb)
+		case in.err() != nil && ownErr != nil:
+			return in, ownErr
 		default:
-			if in.err() != nil && ownErr != nil {
-				return in, ownErr
-			}
 			return in, in.err()
 		}
 		out.Failure = handed(ownErr)
@@ -117,8 +136,8 @@ func (g *guest) do(ctx context.Context, request message) error {
 }
 
 // create is do for a request that makes a filter, which it returns.
-func (g *guest) create(ctx context.Context, request message, stream io.Reader) (*Filter, error) {
-	if _, err := g.call(ctx, request, stream); err != nil {
+func (g *guest) create(ctx context.Context, request message, assist assistant) (*Filter, error) {
+	if _, err := g.call(ctx, request, assist); err != nil {
 		return nil, err
 	}
 	return g.store.Filter(request.Filter.Name)
@@ -169,7 +188,7 @@ func (g *guest) combine(ctx context.Context, request message, sources []*Filter)
 		ref := source.ref()
 		if source.store != g.store || source.frozen != nil {
 			ref.File = strconv.FormatInt(g.numbers.Add(1), 10)
-			files := osfs.FS{}.Following(g.store.dir)
+			files := g.folder.FS
 			file, err := files.Create(g.line.Path(ref.File))
 			if err != nil {
 				return err
@@ -184,76 +203,90 @@ func (g *guest) combine(ctx context.Context, request message, sources []*Filter)
 	return g.do(ctx, request)
 }
 
-func (g *guest) newLoader(f *Filter) (*Loader, error) {
-	load := g.newLoad()
-	if err := g.do(context.Background(), message{Verb: askLoad, Filter: f.ref(), Load: load.number}); err != nil {
-		return nil, err
-	}
-	return load.loaderOf(f)
-}
-
+// rebuild has the writer start a rebuild, and returns the loader that collects its keys here.
 func (g *guest) rebuild(name string, cfg Config) (*Loader, error) {
-	load := g.newLoad()
-	answer, err := g.call(context.Background(), message{Verb: askRebuild, Filter: filterRef{Name: name}, Config: cfg, Load: load.number}, nil)
+	request := message{Verb: askRebuild, Filter: filterRef{Name: name}, Config: cfg, Rebuild: int(g.numbers.Add(1))}
+	answer, err := g.call(context.Background(), request, nil)
 	if err != nil {
 		return nil, err
 	}
-	r := build.NewRecord(name, *answer.Settings)
-	r.Settings = *answer.Settings
-	draft, err := g.store.newFilter(g.store.catalog.Path, r)
+	// If this call fails, the line has ended, and the rebuild with it.
+	end := func() {
+		_, _ = g.call(context.Background(), message{Verb: askEndRebuild, Rebuild: request.Rebuild}, nil)
+	}
+	r, err := answer.record()
+	var draft *filter
+	if err == nil {
+		draft, err = g.store.newFilter(inbox.Name, r)
+	}
 	if err != nil {
-		load.Close()
+		end()
 		return nil, err
 	}
-	return load.loaderOf(&draft.handle)
+	l := draft.handle.newContentsLoader(r.Settings)
+	l.load, l.commit = rebuildLoad{l.load, end}, g.committer(l, request)
+	return l.enrolled()
 }
 
-// guestLoad passes a load's values on to a loader in the writer, many at a time.
-type guestLoad struct {
-	guest  *guest
-	number int
-	unsent map[int32][]uint64 // by format.Add and format.Remove
+// rebuildLoad is a guest's load whose end the writer has to hear of.
+type rebuildLoad struct {
+	load
+	end func()
 }
 
-func (g *guest) newLoad() *guestLoad {
-	return &guestLoad{guest: g, number: int(g.numbers.Add(1)), unsent: map[int32][]uint64{}}
+func (l rebuildLoad) Close() {
+	l.load.Close()
+	l.end()
 }
 
-func (l *guestLoad) loaderOf(f *Filter) (*Loader, error) {
-	return (&Loader{valuer: f.valuer, filter: f.filter, collector: l, commit: l.commit}).enrolled()
-}
-
-// Collect implements collector.
-func (l *guestLoad) Collect(ctx context.Context, values []uint64, by int32) error {
-	const valuesPerMessage = 256 << 10
-	l.unsent[by] = append(l.unsent[by], values...)
-	if len(l.unsent[by]) < valuesPerMessage {
-		return nil
-	}
-	return l.send(ctx, by)
-}
-
-func (l *guestLoad) send(ctx context.Context, by int32) error {
-	values := l.unsent[by]
-	if len(values) == 0 {
-		return nil
-	}
-	l.unsent[by] = values[:0]
-	return l.guest.do(ctx, message{Verb: askCollect, Load: l.number, By: by, data: osfs.Bytes(values)})
-}
-
-func (l *guestLoad) commit(ctx context.Context) error {
-	for _, by := range []int32{format.Add, format.Remove} {
-		if err := l.send(ctx, by); err != nil {
+// committer returns the commit of a guest's loader, for the filter or rebuild that a message names.
+func (g *guest) committer(l *Loader, request message) func(context.Context) error {
+	return func(ctx context.Context) error {
+		request.Verb, request.Added, request.FitsRun = askCommit, l.added, l.load.FitsRun()
+		return g.store.jobs.run(ctx, func(ctx context.Context) error {
+			_, err := g.call(ctx, request, l.assist)
 			return err
-		}
+		})
 	}
-	return l.guest.do(ctx, message{Verb: askCommit, Load: l.number})
 }
 
-// Close implements collector. If it fails, the line has ended, and the load with it.
-func (l *guestLoad) Close() {
-	_, _ = l.guest.call(context.Background(), message{Verb: askEndLoad, Load: l.number}, nil)
+// assist does in a guest what the writer's commit would do with a load of its own. The caller holds l.mu.
+func (l *Loader) assist(ctx context.Context, question, answer *message) error {
+	if question.Verb == askCollect {
+		return l.load.Collect(ctx, question.values(), question.By)
+	}
+	r, err := question.record()
+	if err != nil {
+		return err
+	}
+	w := l.filter.newRewrite(ctx)
+	defer w.close()
+	w.Settings, w.Claims = r.Settings, nil
+	if question.Verb == askRun {
+		err = l.buildRun(w, r)
+	} else {
+		w.borrow(r)
+		r.Layers, err = l.load.Apply(&w.Job, r.Layers, r.Epoch)
+	}
+	if err := cmp.Or(err, w.syncs.Wait()); err != nil {
+		return err
+	}
+	w.keep(r)
+	answer.Outcome = Outcome{Removed: w.Removed, Missing: w.Missing}
+	answer.data, err = r.Encode()
+	return err
+}
+
+// buildRun gives a record the load as its only run. The writer adds no run meanwhile, so the guest counts what it would.
+func (l *Loader) buildRun(w *rewrite, r *format.Filter) error {
+	s, err := l.filter.snapshot()
+	if err != nil {
+		return err
+	}
+	defer s.release()
+	run, err := l.load.Run(&w.Job, r.Epoch, s.view.contents.counter(r.Epoch), r.Fixed)
+	r.Runs = []format.Run{run}
+	return err
 }
 
 // guest returns what hands the filter's changes over, or nil if it makes or refuses them itself.

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/inbox"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -24,11 +25,16 @@ import (
 const (
 	// inboxInterval is how often a writer looks for guests.
 	inboxInterval = 25 * time.Millisecond
-	// patience is how long either side waits for a process that may be stopped.
+	// patience is how long either side waits for a process that may be stopped. While
+	// the writer waits for a guest's share of a commit, the merges of that filter wait too.
 	patience = 10 * time.Second
 )
 
-var errLateApproval = errors.New("this process did not confirm its change to the store's writer in time, so nothing has changed")
+var errSilentGuest = errors.New("the store's writer has stopped waiting for this process, so nothing has changed")
+
+func errTooOld(v verb) error {
+	return fmt.Errorf("the other process on this store is too old to %s: %w", v, errors.ErrUnsupported)
+}
 
 // verb is what a message asks for.
 type verb string
@@ -49,37 +55,39 @@ const (
 	askMerge       verb = "merge"
 	askCursor      verb = "set-cursor"
 	askExpire      verb = "expire"
-	askLoad        verb = "load"
 	askRebuild     verb = "rebuild"
-	askCollect     verb = "collect"
 	askCommit      verb = "commit"
-	askEndLoad     verb = "end-load"
+	askEndRebuild  verb = "end-rebuild"
 
 	// The writer asks these of a guest, before it answers.
 	askApproval verb = "approve"
 	askBytes    verb = "read"
+	askCollect  verb = "collect"
+	askRun      verb = "build-run"
+	askLayers   verb = "build-layers"
 )
 
 // message is a request, or an answer if it has no verb. On the line it is one row of JSON, and then its data.
 type message struct {
-	Verb     verb `json:",omitempty"`
-	Filter   filterRef
-	To       string           `json:",omitempty"` // the new name
-	Over     bool             `json:",omitempty"` // a filter that has the new name is deleted
-	Config   Config           `json:",omitzero"`
-	Settings *format.Settings `json:",omitempty"` // of a rebuild, which say how its keys become values
-	Action   Action           `json:",omitempty"`
-	Sources  []filterRef      `json:",omitempty"`
-	Load     int              `json:",omitempty"` // the number of a loader
-	By       int32            `json:",omitempty"`
-	Renew    bool             `json:",omitempty"`
-	Length   int              `json:",omitempty"` // of the bytes to read
-	Expires  int64            `json:",omitempty"`
-	Origin   Origin           `json:",omitzero"`
-	Outcome  Outcome          `json:",omitzero"`
-	Brief    bool             `json:",omitempty"` // the writer will close soon, and takes no guests
-	Failure  *handedError     `json:",omitempty"`
-	data     []byte
+	Verb    verb `json:",omitempty"`
+	Filter  filterRef
+	To      string       `json:",omitempty"` // the new name
+	Over    bool         `json:",omitempty"` // a filter that has the new name is deleted
+	Config  Config       `json:",omitzero"`
+	Action  Action       `json:",omitempty"`
+	Sources []filterRef  `json:",omitempty"`
+	Rebuild int          `json:",omitempty"` // its number, or 0 for a load on top of the contents
+	Added   uint64       `json:",omitempty"` // to a load
+	FitsRun bool         `json:",omitempty"`
+	By      int32        `json:",omitempty"`
+	Renew   bool         `json:",omitempty"`
+	Length  int          `json:",omitempty"` // of the bytes to read
+	Expires int64        `json:",omitempty"`
+	Origin  Origin       `json:",omitzero"`
+	Outcome Outcome      `json:",omitzero"`
+	Brief   bool         `json:",omitempty"` // the writer will close soon, and takes no guests
+	Failure *handedError `json:",omitempty"`
+	data    []byte
 }
 
 // filterRef names a filter. With an ID it must still be that very filter.
@@ -98,14 +106,30 @@ func send(line *inbox.Line, m message) error {
 	return line.Send(append(row, '\n'), m.data)
 }
 
-func receive(ctx context.Context, line *inbox.Line, patience time.Duration) (m message, err error) {
-	whole, err := line.Receive(ctx, patience)
-	if err != nil {
-		return m, err
+// decoded takes apart what a line has received.
+func decoded(whole []byte, receiveErr error) (m message, err error) {
+	if receiveErr != nil {
+		return m, receiveErr
 	}
 	row, data, _ := bytes.Cut(whole, []byte("\n"))
 	m.data = data
 	return m, json.Unmarshal(row, &m)
+}
+
+// record returns the message's data as a record, which it checks as one from the disk.
+func (m *message) record() (*format.Filter, error) {
+	r, err := format.Decode(inbox.Name, m.data)
+	if err == nil {
+		_, err = build.KindOf(inbox.Name, r)
+	}
+	return r, err
+}
+
+// bareRecord encodes a record of the filter that has nothing but some settings, an epoch and layers.
+func (f *filter) bareRecord(settings format.Settings, epoch int64, layers []format.Layer) ([]byte, error) {
+	r := build.NewRecord(f.name(), settings)
+	r.ID, r.Epoch, r.Layers = f.id, epoch, layers
+	return r.Encode()
 }
 
 // values returns the message's data as values.
@@ -166,7 +190,7 @@ func (s *Store) startHosting() {
 	s.jobs.start(func() {
 		for ticks := time.Tick(inboxInterval); s.jobs.ctx.Err() == nil; {
 			for _, line := range inbox.Accept(osfs.FS{}.Following(s.dir), s.dir) {
-				h := &host{store: s, line: line, loaders: map[int]hostedLoader{}}
+				h := &host{store: s, line: line, rebuilds: map[int]hostedRebuild{}}
 				if !s.jobs.start(h.serve) {
 					line.Close()
 				}
@@ -181,14 +205,14 @@ func (s *Store) startHosting() {
 
 // host serves one guest.
 type host struct {
-	store   *Store
-	line    *inbox.Line
-	loaders map[int]hostedLoader
-	hangUp  context.CancelCauseFunc
+	store    *Store
+	line     *inbox.Line
+	rebuilds map[int]hostedRebuild
+	hangUp   context.CancelCauseFunc
 }
 
-// hostedLoader is a guest's loader, with the name that its filter had when it began.
-type hostedLoader struct {
+// hostedRebuild is the writer's side of a guest's rebuild, with the name that its filter had when it began.
+type hostedRebuild struct {
 	*Loader
 	name string
 }
@@ -212,7 +236,7 @@ func (h *host) serve() {
 	}()
 	for ctx.Err() == nil {
 		// A guest may pause between calls, or be stopped, for as long as it likes.
-		request, err := receive(ctx, h.line, math.MaxInt64)
+		request, err := decoded(h.line.Receive(ctx, math.MaxInt64))
 		if err == nil {
 			var answer message
 			err = h.perform(ctx, &request, &answer)
@@ -224,16 +248,20 @@ func (h *host) serve() {
 		}
 	}
 	<-watched
-	for _, l := range h.loaders {
+	for _, l := range h.rebuilds {
 		_ = l.Close()
 	}
 	h.line.Close()
 }
 
-// ask puts a question to the guest in the middle of its request.
-func (h *host) ask(ctx context.Context, question message) (answer message, err error) {
+// ask puts a question to the guest in the middle of its request. It gives up on
+// a guest that for so long has neither answered nor shown that it is at work.
+func (h *host) ask(ctx context.Context, question message, patience time.Duration) (answer message, err error) {
 	if err = send(h.line, question); err == nil {
-		answer, err = receive(ctx, h.line, math.MaxInt64)
+		answer, err = decoded(h.line.ReceiveFromWorker(ctx, patience))
+	}
+	if errors.Is(err, inbox.ErrSilent) {
+		err = errSilentGuest
 	}
 	if err != nil {
 		h.hangUp(err)
@@ -252,10 +280,7 @@ func (h *host) filter(ref filterRef) (*Filter, error) {
 func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 	s, name := h.store, m.Filter.Name
 	ctx = WithApproval(WithOrigin(ctx, m.Origin), func(o Outcome) error {
-		// Other jobs on the filter wait meanwhile, so a guest that is stopped loses its turn.
-		ctx, cancel := context.WithTimeoutCause(ctx, patience, errLateApproval)
-		defer cancel()
-		_, err := h.ask(ctx, message{Verb: askApproval, Outcome: o})
+		_, err := h.ask(ctx, message{Verb: askApproval, Outcome: o}, patience)
 		return err
 	})
 	switch m.Verb {
@@ -277,10 +302,16 @@ func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 	case askRebuild:
 		var l *Loader
 		if l, err = s.Rebuild(name, m.Config); err == nil {
-			h.loaders[m.Load], answer.Settings = hostedLoader{l, name}, &l.filter.record.Load().Settings
+			h.rebuilds[m.Rebuild] = hostedRebuild{l, name}
+			answer.data, err = l.filter.bareRecord(l.settings, 0, nil)
 		}
-	case askCollect, askCommit, askEndLoad:
-		err = h.performOnLoader(ctx, m)
+	case askEndRebuild:
+		if l, ok := h.rebuilds[m.Rebuild]; ok {
+			delete(h.rebuilds, m.Rebuild)
+			err = l.Close()
+		}
+	case askCommit:
+		err = h.commit(ctx, m)
 	default:
 		var f *Filter
 		if f, err = h.filter(m.Filter); err == nil {
@@ -290,31 +321,101 @@ func (h *host) perform(ctx context.Context, m, answer *message) (err error) {
 	return err
 }
 
-func (h *host) performOnLoader(ctx context.Context, m *message) error {
-	l := h.loaders[m.Load]
-	switch {
-	case l.Loader == nil:
-		return errLoaderClosed
-	case m.Verb == askCollect:
-		return l.collectValues(m.values(), m.By)
-	case m.Verb == askCommit && l.filter.name() != l.name:
-		// The guest cannot know of the new name, and would report the keys under the old one.
-		return fmt.Errorf("filter %q was renamed to %q during the load, so nothing was loaded", l.name, l.filter.name())
-	case m.Verb == askCommit:
-		return l.CommitContext(ctx)
+// commit commits a load that the guest has collected.
+func (h *host) commit(ctx context.Context, m *message) error {
+	l, err := h.loaderFor(m)
+	if err != nil {
+		return err
 	}
-	delete(h.loaders, m.Load)
-	return l.Close()
+	defer l.Close()
+	l.mu.Lock()
+	if l.load != nil { // or the store has closed it
+		l.load.Close()
+		l.load, l.added = &hostedLoad{host: h, filter: l.filter, fitsRun: m.FitsRun}, m.Added
+	}
+	l.mu.Unlock()
+	return l.CommitContext(ctx)
+}
+
+func (h *host) loaderFor(m *message) (*Loader, error) {
+	if m.Rebuild == 0 {
+		f, err := h.filter(m.Filter)
+		if err != nil {
+			return nil, err
+		}
+		return f.NewLoader()
+	}
+	l, ok := h.rebuilds[m.Rebuild]
+	switch {
+	case !ok:
+		return nil, errLoaderClosed
+	case l.filter.name() != l.name:
+		// The guest cannot know of the new name, and would report the keys under the old one.
+		return nil, fmt.Errorf("filter %q was renamed to %q during the load, so nothing was loaded", l.name, l.filter.name())
+	}
+	return l.Loader, nil
+}
+
+// hostedLoad is a load whose changes a guest holds. The guest builds the new segments
+// with its own memory and processor time, and the writer only moves them into its folder.
+type hostedLoad struct {
+	host    *host
+	filter  *filter
+	fitsRun bool
+}
+
+func (l *hostedLoad) FitsRun() bool { return l.fitsRun }
+
+func (l *hostedLoad) Close() {}
+
+// Collect passes on changes that the writer has made during the guest's rebuild.
+func (l *hostedLoad) Collect(ctx context.Context, values []uint64, by int32) error {
+	const valuesPerMessage = 256 << 10
+	for some := range slices.Chunk(values, valuesPerMessage) {
+		if _, err := l.host.ask(ctx, message{Verb: askCollect, By: by, data: osfs.Bytes(some)}, patience); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *hostedLoad) Run(j *build.Job, epoch int64, _ build.Counter, _ bool) (format.Run, error) {
+	r, err := l.build(j, askRun, epoch, nil)
+	if err != nil || len(r.Runs) == 0 {
+		return format.Run{}, cmp.Or(err, errTooOld(askRun))
+	}
+	return r.Runs[0], nil
+}
+
+func (l *hostedLoad) Apply(j *build.Job, layers []format.Layer, epoch int64) ([]format.Layer, error) {
+	r, err := l.build(j, askLayers, epoch, layers)
+	if err != nil {
+		return nil, err
+	}
+	j.Claims.Outdate()
+	return r.Layers, nil
+}
+
+// build has the guest do a job, and returns the record of what it has made.
+func (l *hostedLoad) build(j *build.Job, job verb, epoch int64, layers []format.Layer) (*format.Filter, error) {
+	given, err := l.filter.bareRecord(j.Settings, epoch, layers)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := l.host.ask(j.Ctx, message{Verb: job, data: given}, patience)
+	if err != nil {
+		return nil, err
+	}
+	made, err := answer.record()
+	if err != nil {
+		return nil, err
+	}
+	j.Removed, j.Missing = j.Removed+answer.Outcome.Removed, j.Missing+answer.Outcome.Missing
+	return made, j.Files.(*segmentSet).take(made, l.host.line.Folder())
 }
 
 func (h *host) performOnFilter(ctx context.Context, f *Filter, m, answer *message) error {
 	switch m.Verb {
-	case askLoad:
-		l, err := f.NewLoader()
-		if err == nil {
-			h.loaders[m.Load] = hostedLoader{l, m.Filter.Name}
-		}
-		return err
 	case askChange:
 		return f.changeValues(m.values(), m.By)
 	case askJudge:
@@ -339,7 +440,7 @@ func (h *host) performOnFilter(ctx context.Context, f *Filter, m, answer *messag
 	case askExpire:
 		return f.ExpireAt(timeOf(m.Expires))
 	}
-	return fmt.Errorf("the store's writer is too old to %s: %w", m.Verb, errors.ErrUnsupported)
+	return errTooOld(m.Verb)
 }
 
 func (h *host) withSources(refs []filterRef, use func([]*Filter) error) error {
@@ -371,7 +472,7 @@ type guestStream struct {
 
 // Read asks for no more than it needs, so that the guest reads no further than the export's end.
 func (r *guestStream) Read(b []byte) (int, error) {
-	answer, err := r.host.ask(r.ctx, message{Verb: askBytes, Length: len(b)})
+	answer, err := r.host.ask(r.ctx, message{Verb: askBytes, Length: len(b)}, math.MaxInt64) // no job waits for this one
 	if err == nil && len(answer.data) == 0 && len(b) > 0 {
 		err = io.EOF
 	}

@@ -25,33 +25,28 @@ type Loader struct {
 	filter *filter
 	commit func(ctx context.Context) error
 
-	mu        sync.Mutex  // guards the rest
-	collector collector   // nil once the loader has ended
-	load      *build.Load // the collector, except in a guest
-	added     uint64
-	err       error // why it has ended
+	settings format.Settings // of the new contents, in a rebuild
+
+	mu    sync.Mutex // guards the rest
+	load  load       // nil once the loader has ended
+	added uint64
+	err   error // why it has ended
 }
 
-// collector gathers the values of a load.
-type collector interface {
+// load is a [build.Load], which may be in another process; see hostedLoad.
+type load interface {
 	Collect(ctx context.Context, values []uint64, by int32) error
+	FitsRun() bool
+	Run(j *build.Job, epoch int64, held build.Counter, exactly bool) (format.Run, error)
+	Apply(j *build.Job, layers []format.Layer, epoch int64) ([]format.Layer, error)
 	Close()
-}
-
-// useLoad has the loader gather its values in a load of this process.
-func (l *Loader) useLoad(load *build.Load) *Loader {
-	l.collector, l.load = load, load
-	return l
 }
 
 var errLoaderClosed = fmt.Errorf("the loader is %w", ErrClosed)
 
 // NewLoader starts a load that adds to the filter's contents.
 func (f *Filter) NewLoader() (*Loader, error) {
-	if g := f.guest(); g != nil {
-		return g.newLoader(f)
-	}
-	if err := f.writable(); err != nil {
+	if err := f.loadable(); err != nil {
 		return nil, err
 	}
 	r, policy, err := f.survey(f.window.Epoch())
@@ -63,9 +58,22 @@ func (f *Filter) NewLoader() (*Loader, error) {
 		// This is likely the first load, and large. What it sorts for a run before that shows is wasted.
 		runLimit = min(runLimit, uint64(policy.Memory/64))
 	}
-	l := (&Loader{valuer: f.valuer, filter: f.filter}).useLoad(f.space().NewLoad(f.loadTarget, runLimit))
+	l, space := &Loader{valuer: f.valuer, filter: f.filter}, f.space()
 	l.commit = l.commitOnTop
+	if g := f.guest(); g != nil {
+		space.Claims = nil // the writer's merges would not know of them
+		l.commit = g.committer(l, message{Filter: f.ref()})
+	}
+	l.load = space.NewLoad(f.loadTarget, runLimit)
 	return l.enrolled()
+}
+
+// loadable returns why no load of the filter can be committed, by this process or by the writer whose guest it is.
+func (f *filter) loadable() error {
+	if f.guest() != nil {
+		return context.Cause(f.ctx)
+	}
+	return f.writable()
 }
 
 // loadTarget is the build.Target of a load on top of the filter's contents.
@@ -82,7 +90,7 @@ func (f *filter) loadTarget() (settings format.Settings, layers []format.Layer, 
 
 func (l *Loader) enrolled() (*Loader, error) {
 	if err := l.filter.store.jobs.enrol(l); err != nil {
-		l.collector.Close()
+		l.load.Close()
 		return nil, err
 	}
 	return l, nil
@@ -124,17 +132,15 @@ func (l *Loader) collect(keys batch, by int32) error {
 	return l.eachChange(keys, func(values []uint64) error { return l.collectValues(values, by) })
 }
 
-func (l *Loader) collectValues(values []uint64, by int32) (err error) {
+func (l *Loader) collectValues(values []uint64, by int32) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.collector == nil {
+	if l.load == nil {
 		return l.err
 	}
-	if l.filter.guest() == nil {
-		err = l.filter.writable()
-	}
+	err := l.filter.loadable()
 	if err == nil {
-		err = l.collector.Collect(l.filter.store.jobs.ctx, values, by)
+		err = l.load.Collect(l.filter.store.jobs.ctx, values, by)
 	}
 	if err != nil {
 		l.end(err)
@@ -155,7 +161,7 @@ func (l *Loader) Commit() error { return l.CommitContext(context.Background()) }
 func (l *Loader) CommitContext(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.collector == nil {
+	if l.load == nil {
 		return l.err
 	}
 	err := l.commit(ctx)
@@ -170,7 +176,7 @@ func (l *Loader) CommitContext(ctx context.Context) error {
 func (l *Loader) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.collector != nil {
+	if l.load != nil {
 		l.end(errLoaderClosed)
 	}
 	return nil
@@ -179,8 +185,8 @@ func (l *Loader) Close() error {
 // end closes the loader for a reason. The caller holds l.mu.
 func (l *Loader) end(why error) {
 	f := l.filter
-	l.collector.Close()
-	l.collector, l.load, l.err = nil, nil, why
+	l.load.Close()
+	l.load, l.err = nil, why
 	f.log.Lock()
 	if own := f.rebuild; own != nil && own.loader == l {
 		f.rebuild = nil
@@ -324,7 +330,7 @@ func (f *Filter) newContentsLoader(settings format.Settings) *Loader {
 	space := f.space()
 	space.Claims = new(build.Claims)
 	target := func() (format.Settings, []format.Layer, uint64) { return settings, nil, settings.Capacity }
-	return (&Loader{valuer: f.valuer, filter: f.filter}).useLoad(space.NewLoad(target, 0))
+	return &Loader{valuer: f.valuer, filter: f.filter, settings: settings, load: space.NewLoad(target, 0)}
 }
 
 // commitAsNew commits a load as a filter that does not exist, or whose record or journal is damaged.
@@ -366,7 +372,6 @@ func (w *rewrite) asContents(layers []format.Layer, action Action, bound uint64)
 // of the changes made while it runs, even once they are merged into the old contents.
 type rebuild struct {
 	loader     *Loader
-	settings   format.Settings
 	imported   *imported // or nil
 	parts      []*pending.Part
 	committing bool // it has sealed the last journal that it takes in
@@ -391,10 +396,10 @@ func (r *rebuild) release() {
 
 // startRebuild returns a loader whose commit replaces the filter's contents.
 func (f *Filter) startRebuild(settings format.Settings, from *imported) (*Loader, error) {
-	own := &rebuild{loader: f.newContentsLoader(settings), settings: settings, imported: from}
+	own := &rebuild{loader: f.newContentsLoader(settings), imported: from}
 	l := own.loader
 	if from != nil {
-		l.useLoad(f.space().NewLoad(func() (format.Settings, []format.Layer, uint64) { return format.Settings{}, nil, 0 }, 0))
+		l.load = f.space().NewLoad(func() (format.Settings, []format.Layer, uint64) { return format.Settings{}, nil, 0 }, 0)
 	}
 	l.commit = func(ctx context.Context) error { return f.exclusively(ctx, own.commit) }
 	if _, err := l.enrolled(); err != nil {
@@ -402,7 +407,7 @@ func (f *Filter) startRebuild(settings format.Settings, from *imported) (*Loader
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.collector == nil {
+	if l.load == nil {
 		return nil, l.err
 	}
 	// A commit that is running now ends first, so it is one from before the rebuild.
@@ -438,7 +443,7 @@ func (r *rebuild) commit(ctx context.Context) error {
 		w = f.newRewrite(ctx)
 		defer w.close()
 	}
-	w.Settings, w.Claims = r.settings, nil
+	w.Settings, w.Claims = r.loader.settings, nil
 	if err := f.lock(); err != nil {
 		return err
 	}

@@ -124,7 +124,21 @@ func (f *Filter) HasUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
 // which a merge may free under it. It only reads, survives any fault, and trusts
 // what it has read only if the view is still current afterwards: a view is
 // replaced before it is freed.
-func (f *filter) peek(value uint64) (answer uint32) {
+func (f *filter) peek(value uint64) uint32 {
+	if value%lookupSample == 0 {
+		f.noteLookups()
+	}
+	// A mirror cannot fault, so it needs no guard.
+	if v := f.view.Load(); v != nil && v.mirror != nil && !f.log.Behind() {
+		count := bloom.HasFlat(v.mirror, value)
+		if f.view.Load() == v {
+			return count
+		}
+	}
+	return f.peekGuarded(value)
+}
+
+func (f *filter) peekGuarded(value uint64) (answer uint32) {
 	answer = codec.Unready
 	old := debug.SetPanicOnFault(true)
 	defer func() {
@@ -155,11 +169,9 @@ func (f *filter) peek(value uint64) (answer uint32) {
 		for _, t := range v.tables {
 			count |= uint32(t.Net(value))
 		}
-		// The clock costs more than the lookup, and cannot change an "absent".
-		if f.window != nil && count != 0 {
-			if oldest := f.window.Oldest(); oldest > v.earliest {
-				count = v.peek(value, oldest)
-			}
+		// The clock costs more than the lookup. It cannot change an "absent", or anything long before an expiry.
+		if f.window != nil && f.store.clock.IsNear(v.expiry) && count != 0 && f.store.clock.SteadyNanos() >= v.expiry {
+			count = v.peek(value, f.window.Oldest())
 		}
 	}
 	if f.view.Load() != v {

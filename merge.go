@@ -544,10 +544,6 @@ func (f *filter) startDueWork() error {
 	if f.contents == nil || !m.mayStart() {
 		return nil
 	}
-	if len(parts) == 0 && f.log.Mirror() != nil {
-		f.dropMirror()
-		f.publish()
-	}
 	if paused && len(f.contents.runs) > 0 || f.wantsMirror(1) {
 		f.startCompaction(paused)
 	}

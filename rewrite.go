@@ -91,11 +91,13 @@ func (f *filter) space() build.Space {
 	s := f.store
 	return build.Space{
 		Kind: f.kind, Budget: s.budget, SegmentPages: s.tuning.SegmentPages, Claims: &f.claims,
-		NewScratch: func() *osfs.Scratch { return s.folder.Scratch(f.id) },
+		NewScratch: func() *osfs.Scratch { return s.workFolder().Scratch(f.id) },
 	}
 }
 
-func (f *filter) newRewrite(ctx context.Context) *rewrite { return f.newRewriteIn(ctx, f.store.folder) }
+func (f *filter) newRewrite(ctx context.Context) *rewrite {
+	return f.newRewriteIn(ctx, f.store.workFolder())
+}
 
 func (f *filter) newRewriteIn(ctx context.Context, folder *format.Folder) *rewrite {
 	w := &rewrite{filter: f, segmentSet: f.store.newSegmentSet(folder, f.id)}
@@ -133,9 +135,16 @@ func (f *filter) storedCounter(oldest int64) build.Counter {
 			return context.Cause(f.ctx)
 		}
 		defer v.release()
+		return v.contents.counter(oldest)(values, counts)
+	}
+}
+
+// counter counts values in the contents from an epoch on.
+func (c *contents) counter(oldest int64) build.Counter {
+	return func(values []uint64, counts []uint32) error {
 		w := workspaces.Get().(*workspace)
 		defer workspaces.Put(w)
-		found, err := v.contents.count(w, values, oldest)
+		found, err := c.count(w, values, oldest)
 		copy(counts, found)
 		return err
 	}

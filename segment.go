@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io/fs"
+	"iter"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -242,14 +243,7 @@ func (set *segmentSet) Write(codec format.Codec, r format.Segment, pages []byte,
 	r.File, r.Pages = format.NewID(), len(pages)/pageSize
 	tail := encodeTail(set.filter, r.File, pages, index)
 	r.Sum = damage.Sum(tail)
-	s := set.store.newSegment(set.folder, set.filter, codec, r)
-	s.Obsolete.Store(true)
-	s.Hold()
-	set.mu.Lock()
-	set.known[r.File], set.made[r.File] = s, s
-	set.mu.Unlock()
-
-	file, err := set.folder.FS.Create(s.path)
+	file, err := set.folder.FS.Create(set.add(codec, r).path)
 	if err != nil {
 		return r, err
 	}
@@ -263,6 +257,50 @@ func (set *segmentSet) Write(codec format.Codec, r format.Segment, pages []byte,
 	}
 	set.syncs.Go(func() error { return errors.Join(file.Sync(), file.Close()) })
 	return r, nil
+}
+
+// add enters a new segment, whose file is still to be made.
+func (set *segmentSet) add(codec format.Codec, r format.Segment) *segment {
+	s := set.store.newSegment(set.folder, set.filter, codec, r)
+	s.Obsolete.Store(true)
+	s.Hold()
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.known[r.File], set.made[r.File] = s, s
+	return s
+}
+
+// unknown yields the segments of a record that the set lacks.
+func (set *segmentSet) unknown(r *format.Filter) iter.Seq2[format.Codec, format.Segment] {
+	return func(yield func(format.Codec, format.Segment) bool) {
+		for _, l := range r.AllLayers() {
+			for _, s := range l.Segments {
+				if set.segment(s) == nil && !yield(l.Codec(), s) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// borrow adds the segments of a record, which the store's writer keeps in place meanwhile.
+func (set *segmentSet) borrow(r *format.Filter) {
+	for codec, described := range set.unknown(r) {
+		s := set.store.newSegment(set.store.folder, set.filter, codec, described)
+		s.Hold()
+		set.known[s.File] = s
+	}
+}
+
+// take moves the segments of a record that the set lacks out of another folder,
+// where they are synced already. They then count as written by this job.
+func (set *segmentSet) take(r *format.Filter, from *format.Folder) error {
+	for codec, s := range set.unknown(r) {
+		if err := set.folder.FS.Rename(from.SegmentPath(set.filter, s.File), set.add(codec, s).path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (set *segmentSet) Prune(layers []format.Layer) error {

@@ -41,9 +41,9 @@ type Options struct {
 	// HandOver is for a program that makes its changes and then closes, as the
 	// command does. If another writer still has the store after LockTimeout, the
 	// store opens as that writer's guest: it reads as a ReadOnly store does, and has
-	// the writer make each change, with the same promises and from the writer's
-	// Memory. Changes go one at a time and cost a millisecond or more, so use batches
-	// and loaders. Once the writer has ended, or a call's context has cut that call
+	// the writer commit each change, with the same promises. A Loader does its work
+	// in the guest, within the guest's Memory. Changes go one at a time and cost a
+	// millisecond or more, so use batches and loaders. Once the writer has ended, or a call's context has cut that call
 	// short, all changes fail. If the other writer has HandOver set too, Open waits
 	// until it closes.
 	HandOver bool

@@ -174,7 +174,7 @@ func (s *Store) readExport(r io.Reader) (*format.ExportReader, error) {
 // [ErrCorrupt] and changes nothing. It reads r to the stream's end and no further.
 func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, error) {
 	if s.guest != nil {
-		return s.guest.create(ctx, message{Verb: askImport, Filter: filterRef{Name: name}}, r)
+		return s.guest.create(ctx, message{Verb: askImport, Filter: filterRef{Name: name}}, readingFrom(r))
 	}
 	if err := cmp.Or(s.writable(), format.CheckName(name), s.checkFree(name)); err != nil {
 		return nil, err
@@ -197,7 +197,7 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, 
 // It is a [Store.Rebuild] from the stream, with the same promises and limits.
 func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	if g := f.guest(); g != nil {
-		_, err := g.call(ctx, message{Verb: askReplace, Filter: f.ref()}, r)
+		_, err := g.call(ctx, message{Verb: askReplace, Filter: f.ref()}, readingFrom(r))
 		return err
 	}
 	if err := f.writable(); err != nil {

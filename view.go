@@ -426,10 +426,11 @@ func (c *contents) markObsolete(kept map[uint64]*segment) {
 // it refers to, and the filter holds its current view.
 type view struct {
 	// These are short cuts for single lookups.
-	probes   []bloom.Probe // of the layers, if they are all of Bloom pages and there is no run
-	isBloom  bool
-	only     *sorted.Probe // of the one layer of sorted pages, if there is nothing else
-	earliest int64         // the epoch that expires first
+	mirror  *bloom.Flat   // if there is nothing else
+	probes  []bloom.Probe // of the layers, if they are all of Bloom pages and there is no run
+	isBloom bool
+	only    *sorted.Probe // of the one layer of sorted pages, if there is nothing else
+	expiry  int64         // when the first of its epochs expires
 
 	head *catalog.Head // in a read-only store
 	tail *pending.Part // in a read-only store: where the writer appends
@@ -447,15 +448,15 @@ func (f *filter) publish() {
 	if c == nil || f.view.Load() == nil && f.ctx.Err() != nil {
 		return
 	}
-	v := &view{stack: c.stack, contents: c, held: []*osfs.Shared{&c.Shared}, earliest: math.MaxInt64, views: &f.store.views}
-	mirror := f.log.Mirror()
+	v := &view{stack: c.stack, contents: c, held: []*osfs.Shared{&c.Shared}, views: &f.store.views}
+	mirror, earliest := f.log.Mirror(), int64(math.MaxInt64)
 	if mirror != nil {
 		earlier := slices.Clip(v.layers[:max(len(v.layers)-1, 0)])
 		v.layers = append(earlier, &layer{codec: format.BloomPages, bloom: mirror.Probe, isMirror: true})
 		v.held = append(v.held, &mirror.Shared)
 	}
 	for _, p := range f.log.Parts() {
-		v.earliest = min(v.earliest, p.Epoch)
+		earliest = min(earliest, p.Epoch)
 		if t := p.Table(); t != nil && mirror == nil {
 			v.tables, v.held = append(v.tables, t), append(v.held, &t.Shared)
 		}
@@ -463,7 +464,7 @@ func (f *filter) publish() {
 	}
 	if f.frozen != nil {
 		for _, t := range f.frozen.tables {
-			v.tables, v.held, v.earliest = append(v.tables, t), append(v.held, &t.Shared), min(v.earliest, t.Epoch)
+			v.tables, v.held, earliest = append(v.tables, t), append(v.held, &t.Shared), min(earliest, t.Epoch)
 		}
 	}
 	if f.following.Load() {
@@ -471,7 +472,7 @@ func (f *filter) publish() {
 	}
 	v.isBloom = v.addsOnly && len(v.runs) == 0
 	for _, l := range v.layers {
-		v.earliest, v.isBloom = min(v.earliest, l.Epoch), v.isBloom && l.codec == format.BloomPages
+		earliest, v.isBloom = min(earliest, l.Epoch), v.isBloom && l.codec == format.BloomPages
 		if v.isBloom {
 			v.probes = append(v.probes, l.bloom)
 		}
@@ -479,6 +480,10 @@ func (f *filter) publish() {
 	if len(v.layers) == 1 && v.layers[0].codec == format.SortedPages && len(v.runs)+len(v.tables) == 0 && v.tail == nil {
 		v.only = &v.layers[0].sorted
 	}
+	if mirror != nil && len(v.layers) == 1 && len(v.runs) == 0 {
+		v.mirror = &mirror.Flat
+	}
+	v.expiry = f.window.Expiry(earliest)
 	for _, s := range v.held {
 		s.Hold()
 	}

@@ -88,7 +88,19 @@ func (b *Budget) alloc(source func(size int64) (*osfs.Mapping, error), size, use
 func (k *Block) Release() {
 	if k != nil {
 		k.mapping.Close()
-		k.budget.used.Add(-k.used)
-		k.budget.tables.Add(-k.tables)
+		k.refund()
 	}
+}
+
+// Abandon is Release for memory that may still be read. Linux takes the pages
+// back at once, and other systems when the caller closes the mapping.
+func (k *Block) Abandon() *osfs.Mapping {
+	k.mapping.Empty()
+	k.refund()
+	return k.mapping
+}
+
+func (k *Block) refund() {
+	k.budget.used.Add(-k.used)
+	k.budget.tables.Add(-k.tables)
 }

@@ -48,9 +48,12 @@ type Claims struct {
 	stale   bool
 }
 
-// Outdate notes that a union or rebuild has changed the layers, so that the first
-// may no longer have the shape or the room that a load stages for.
+// Outdate notes that a job which does not heed the claims has changed the layers, so that the
+// first may no longer have the shape or the room that a load stages for. It does nothing on nil.
 func (c *Claims) Outdate() {
+	if c == nil {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.stale = true
@@ -97,7 +100,7 @@ func (c *Claims) ofOthers(own *stage) uint64 {
 
 // startStage has values staged, if the layer that they will go to is known and no other load stages for it.
 func (c *bloomChanges) startStage(settings format.Settings, layers []format.Layer, target Target) {
-	if settings.Capacity == 0 || settings.TTL > 0 || len(layers) > 1 {
+	if c.space.Claims == nil || settings.Capacity == 0 || settings.TTL > 0 || len(layers) > 1 {
 		return
 	}
 	first := FirstBloomLayer(settings.Goal(), c.space.SegmentPages).Bloom

@@ -13,10 +13,13 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
 )
 
@@ -28,6 +31,8 @@ const (
 	writerSide = "writer"
 	// knock is a file that says that a guest holds its lock, and that no writer has taken it on yet.
 	knock = "knock"
+	// working is a file that a side makes again and again while it is at work on an answer.
+	working = "working"
 	// setupTime is how long a new folder is left alone, so that its guest can take its lock.
 	setupTime = 2 * time.Second
 )
@@ -186,6 +191,41 @@ func (l *Line) Receive(ctx context.Context, patience time.Duration) ([]byte, err
 		time.Sleep(min(max(waited/8, shortest), longest))
 	}
 }
+
+// Working runs a job, and meanwhile shows often enough for a patience that this process has not stopped.
+func (l *Line) Working(patience time.Duration, job func()) {
+	done := make(chan struct{})
+	var signalling sync.WaitGroup
+	signalling.Go(func() {
+		for ticks := time.Tick(patience / 10); ; {
+			select {
+			case <-done:
+				return
+			case <-ticks:
+				_ = l.files.Touch(filepath.Join(l.dir, working)) // without it the other side gives up, and says so
+			}
+		}
+	})
+	job()
+	close(done)
+	signalling.Wait()
+}
+
+// ReceiveFromWorker waits for a message while the other side is in Working. It gives
+// ErrSilent at most patience after the last sign of that, even if its own last message was taken.
+func (l *Line) ReceiveFromWorker(ctx context.Context, patience time.Duration) ([]byte, error) {
+	for {
+		bounded, cancel := context.WithTimeoutCause(ctx, patience/2, ErrSilent)
+		message, err := l.Receive(bounded, math.MaxInt64)
+		cancel()
+		if !errors.Is(err, ErrSilent) || os.Remove(filepath.Join(l.dir, working)) != nil {
+			return message, err
+		}
+	}
+}
+
+// Folder returns the place for segments and scratch files that go when the line does.
+func (l *Line) Folder() *format.Folder { return &format.Folder{FS: l.files, Dir: l.dir} }
 
 // Path returns the place for a file that goes when the line does.
 func (l *Line) Path(name string) string { return filepath.Join(l.dir, "file-"+filepath.Base(name)) }

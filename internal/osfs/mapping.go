@@ -141,6 +141,9 @@ func (m *Mapping) WillWrite(from, to int) {
 // it out without interrupting the other cores for each page. The range stays usable.
 func (m *Mapping) Leave(from, to int) { leave(m.Data[from:to]) }
 
+// Empty gives back the pages of anonymous memory where the system allows it. They then read as zeros.
+func (m *Mapping) Empty() { leave(m.mmap) }
+
 // Guard runs f, and reports whether it was cut short by a memory fault, which
 // is how a truncated or unreadable mapped file shows itself.
 func Guard(f func()) (faulted bool) {

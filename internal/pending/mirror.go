@@ -1,6 +1,8 @@
 package pending
 
 import (
+	"runtime"
+
 	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
@@ -10,11 +12,14 @@ import (
 
 // Mirror is a private, writable copy of a Bloom layer that also has the pending
 // adds. A lookup then needs one probe, where it would read the layer and the
-// tables. Whoever reads it without the log's lock holds it.
+// tables. Whoever relies on it without the log's lock holds it. Once it is released
+// it may read as zeros, but reading it never faults.
 type Mirror struct {
-	osfs.Shared
-	// Probe looks values up in it.
+	// Flat takes adds and single lookups.
+	bloom.Flat
+	// Probe takes batches of lookups.
 	Probe bloom.Probe
+	osfs.Shared
 
 	shape bloom.Shape
 	pages []byte
@@ -27,7 +32,10 @@ func NewMirror(memory *budget.Budget, shape bloom.Shape) (*Mirror, error) {
 		return nil, err
 	}
 	m := &Mirror{shape: shape, pages: block.Data[:shape.Bytes()]}
-	m.Free = block.Release
+	m.Flat = bloom.NewFlat(shape, m.pages)
+	m.Free = func() {
+		runtime.AddCleanup(m, (*osfs.Mapping).Close, block.Abandon())
+	}
 	m.Hold()
 	block.Data[len(block.Data)-1] = 1 // a span ends in a byte that is not 0
 	spans := make([]*codec.Span, shape.Segments)
@@ -51,6 +59,3 @@ func (m *Mirror) Segment(i int) []byte {
 	size := m.shape.Pages * format.PageSize
 	return m.pages[i*size:][:size]
 }
-
-// Add sets the bits of values. Lookups may run beside it, and no other Add.
-func (m *Mirror) Add(values []uint64) { m.shape.AddToLayer(m.pages, values) }

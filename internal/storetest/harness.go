@@ -31,6 +31,7 @@ var quiet = slog.New(slog.DiscardHandler)
 // Options is filterstore.Options and tuning.Settings in one.
 type Options struct {
 	ReadOnly    bool
+	HandOver    bool
 	Memory      int64
 	LockTimeout time.Duration
 	Logger      *slog.Logger
@@ -57,7 +58,7 @@ func Open(dir string, opts *Options) (*Store, error) {
 	s := &Store{Dir: dir, Options: o, Folder: format.NewFolder(osfs.FS{}, dir)}
 	settings := tuning.Settings{FS: o.FS, SegmentPages: o.SegmentPages, Manual: o.Manual, Opened: func(in tuning.Insides) { s.Insides = in }}
 	public := filterstore.Options{
-		ReadOnly: o.ReadOnly, Memory: o.Memory, LockTimeout: o.LockTimeout,
+		ReadOnly: o.ReadOnly, HandOver: o.HandOver, Memory: o.Memory, LockTimeout: o.LockTimeout,
 		Logger: slog.New(tuning.Handler{Handler: cmp.Or(o.Logger, quiet).Handler(), Settings: settings}),
 	}
 	if o.Clock != nil {

@@ -81,6 +81,7 @@ var victimJobs = []struct {
 	{filterstore.Config{Kind: filterstore.Bloom, FPRate: 1e-6}, addSome},
 	{filterstore.Config{Kind: filterstore.Counting, FPRate: 1e-6}, addSome},
 	{filterstore.Config{Kind: filterstore.Exact}, addSome},
+	{filterstore.Config{Kind: filterstore.Static, FPRate: 1e-6}, addSome},
 	{filterstore.Config{Kind: filterstore.Bloom, FPRate: 1e-6, TTL: 24 * time.Hour}, addSome},
 	{filterstore.Config{Kind: filterstore.Exact}, func(f *filterstore.Filter, n int) (int, error) {
 		l, err := f.NewLoader()

@@ -89,6 +89,38 @@ func TestMirrorFollowsWholesaleChanges(t *testing.T) {
 	WantRate(t, f, KeyRange(1000, 40_000))
 }
 
+func TestSingleLookupsEarnAMirror(t *testing.T) {
+	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
+	f, keys := Create(t, s, "f", filterstore.Config{Capacity: 200_000}), KeyRange(0, 200_000)
+	Load(t, f, keys[:150_000])
+	strangers := KeyRange(1e6, 1.1e6)
+	before := Hits(t, f, strangers)
+	for deadline := time.Now().Add(time.Minute); memoryHeld(s) == 0; {
+		if time.Now().After(deadline) {
+			t.Fatal("the filter got no mirror")
+		}
+		for _, key := range keys[:150_000] {
+			if found, err := f.Has(key); !found || err != nil {
+				t.Fatalf("Has(%s) = %v, %v", key, found, err)
+			}
+		}
+	}
+	if after := Hits(t, f, strangers); after != before {
+		t.Errorf("the files have %d false positives, and the mirror %d", before, after)
+	}
+	for _, key := range keys[150_000:151_000] {
+		Must(t, f.Add(key))
+		WantAll(t, f, [][]byte{key})
+	}
+	Merge(t, f)
+	for deadline := time.Now().Add(time.Minute); memoryHeld(s) > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the idle filter keeps its mirror")
+		}
+	}
+	WantAll(t, f, keys[:151_000])
+}
+
 func TestMirrorRacesLookupsAndMerges(t *testing.T) {
 	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
 	f, keys := Create(t, s, "f", mirrorConfig), KeyRange(0, 240_000)

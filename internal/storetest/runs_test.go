@@ -10,10 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // ledger is a filter whose layers are large against the store's memory, so that
@@ -134,6 +137,42 @@ func TestRunsEqualMap(t *testing.T) {
 				t.Errorf("after a merge: %+v", stats)
 			}
 			l.check(t, seen)
+		}
+	})
+}
+
+// A fold that fails has committed some of its steps, and must go on from there with no change made twice or lost.
+func TestFaultsInFolds(t *testing.T) {
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		var current atomic.Pointer[fault]
+		current.Store(newFault(syscall.EIO, 1<<30))
+		l := newLedger(t, kind, true)
+		l.store.Options.FS.Hook = func(e osfs.Event) error { return current.Load().hook(e) }
+		l.store, l.filter = Reopen(t, l.store, "f")
+		l.changeUntilRuns(t)
+		halfway := 0
+		for round := 0; len(l.store.Record(t, "f").Runs) > 0; round++ {
+			// Each round lasts a little longer than the last, so that the fold ends some time.
+			fault := newFault(syscall.ENOSPC, round)
+			fault.partly = round%2 == 1
+			current.Store(fault)
+			err := l.filter.Merge(t.Context())
+			if fault.end(); err != nil {
+				WantError(t, err, fault.err)
+			}
+			if l.store.Err() != nil {
+				WantError(t, l.store.Close(), fault.err)
+				l.store = OpenStore(t, l.store.Dir, l.store.Options)
+				l.filter = FilterOf(t, l.store, "f")
+			}
+			if slices.ContainsFunc(l.store.Record(t, "f").Runs, func(r format.Run) bool { return r.Folding }) {
+				halfway++
+			}
+		}
+		_, l.filter = Reopen(t, l.store, "f")
+		l.check(t, l.filter)
+		if halfway == 0 {
+			t.Error("no fault has struck between two steps of a fold")
 		}
 	})
 }

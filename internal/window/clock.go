@@ -1,6 +1,7 @@
 package window
 
 import (
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -15,12 +16,14 @@ type Clock struct {
 	start      time.Time    // with a monotonic reading
 	startNanos atomic.Int64 // what the system's clock would have said at start, had it been right
 	leaptAt    time.Time
+	horizon    atomic.Int64 // SteadyNanos at the last tick, and leapDelay more
 }
 
 // NewClock returns the clock of a function, or of the system if that is nil.
 func NewClock(custom func() time.Time) *Clock {
 	c := &Clock{custom: custom, start: time.Now()}
 	c.startNanos.Store(c.start.UnixNano())
+	c.moveHorizon()
 	return c
 }
 
@@ -40,10 +43,23 @@ func (c *Clock) SteadyNanos() int64 {
 	return c.startNanos.Load() + int64(time.Since(c.start))
 }
 
+// IsNear reports, without reading the clock, whether SteadyNanos may have reached a time.
+// Only if the process was held up for over a minute can it say no wrongly, and then until the next Tick.
+func (c *Clock) IsNear(nanos int64) bool { return nanos <= c.horizon.Load() }
+
 // Tick keeps lookups in step with the system's clock. Call it about once a second.
 func (c *Clock) Tick() {
 	now := time.Now()
 	c.adjust(now, now.UnixNano())
+	c.moveHorizon()
+}
+
+func (c *Clock) moveHorizon() {
+	if c.custom != nil {
+		c.horizon.Store(math.MaxInt64)
+	} else {
+		c.horizon.Store(c.SteadyNanos() + int64(leapDelay))
+	}
 }
 
 // adjust takes a monotonic reading, and what the system's clock said at that moment.

@@ -11,6 +11,7 @@
 package window
 
 import (
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,6 +107,14 @@ func (w *Window) Oldest() int64 {
 		return 0
 	}
 	return w.clock.SteadyNanos()/w.span - (LiveEpochs - 1)
+}
+
+// Expiry returns the time from which lookups no longer read an epoch. Without a TTL, or past the end of time, it is math.MaxInt64.
+func (w *Window) Expiry(epoch int64) int64 {
+	if w == nil || epoch > math.MaxInt64/w.span-LiveEpochs {
+		return math.MaxInt64
+	}
+	return (epoch + LiveEpochs) * w.span
 }
 
 // OldestKept returns the first epoch whose files must be kept.

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"math"
 	"testing"
 	"time"
 )
@@ -51,5 +52,22 @@ func TestTrustAcrossProcesses(t *testing.T) {
 		if epoch, oldestKept := run(step.after); epoch != step.epoch || oldestKept != step.oldestKept {
 			t.Errorf("step %d: adds go to epoch %d and files stay from %d; want %+v", i, epoch, oldestKept, step)
 		}
+	}
+}
+
+func TestExpiryIsNearBeforeItComes(t *testing.T) {
+	system := NewClock(nil)
+	w := New(system, 24*time.Hour, State{})
+	if expiry := w.Expiry(w.Oldest() - 1); expiry > system.SteadyNanos() || !system.IsNear(expiry) {
+		t.Error("an epoch that lookups pass over has not expired")
+	}
+	if expiry := w.Expiry(w.Oldest() + 1); expiry <= system.SteadyNanos() || system.IsNear(expiry) {
+		t.Error("an epoch with over 12 hours to go is about to expire")
+	}
+	if !system.IsNear(system.SteadyNanos()+int64(leapDelay/2)) || w.Expiry(math.MaxInt64) != math.MaxInt64 {
+		t.Error("half a minute is not near, or the end of time wraps")
+	}
+	if !NewClock(time.Now).IsNear(math.MaxInt64) {
+		t.Error("a caller's clock is taken to be steady")
 	}
 }

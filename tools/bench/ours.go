@@ -18,9 +18,9 @@ const batchSize = 1000
 // subject is a filter in a store of its own.
 type subject struct {
 	*filterstore.Filter
-	store   *filterstore.Store
-	dir     string
-	elapsed atomic.Int64 // by which a row has moved the store's clock
+	store *filterstore.Store
+	dir   string
+	ago   atomic.Int64 // by which a row has put the store's clock back
 }
 
 // filterName is the name of the one filter in each store.
@@ -33,9 +33,8 @@ func (b *bench) newSubject(cfg filterstore.Config) *subject {
 func createSubject(dir string, cfg filterstore.Config, opts filterstore.Options) *subject {
 	s := &subject{dir: dir}
 	if cfg.TTL > 0 {
-		// It reads the real clock, as a user's lookups do, and starts on a half hour.
-		shift := time.Until(time.Now().Truncate(time.Hour).Add(30 * time.Minute))
-		opts.Clock = func() time.Time { return time.Now().Add(shift + time.Duration(s.elapsed.Load())) }
+		s.ago.Store(int64(cfg.TTL))
+		opts.Clock = func() time.Time { return time.Now().Add(-time.Duration(s.ago.Load())) }
 	}
 	s.store = must(filterstore.Open(s.dir, &opts))
 	s.Filter = must(s.store.CreateFilter(filterName, cfg))

@@ -64,12 +64,16 @@ func (b *bench) bloomRows(n count) {
 	}
 	added("grown", bloomConfig(0, baseRate), (*subject).addBatch)
 	windowed := bloomConfig(n, baseRate)
-	windowed.TTL = 2 * time.Hour
+	windowed.TTL = 2000 * time.Hour // so that hardly any run meets the end of a half-window
 	added("windowed", windowed, func(s *subject, keys keyList) {
 		for third := range 3 { // one in each half-window that is kept
-			s.elapsed.Store(int64(time.Duration(third) * 59 * time.Minute))
+			s.ago.Store(int64(time.Duration(2-third) * windowed.TTL / 2))
 			s.addBatch(keys.slice(third*keys.len()/3, (third+1)*keys.len()/3))
 		}
+		// Lookups use the system's clock, as a user's do.
+		check(s.store.Close())
+		s.store = must(filterstore.Open(s.dir, nil))
+		s.Filter = must(s.store.Filter(filterName))
 	})
 }
 

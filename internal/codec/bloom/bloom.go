@@ -124,12 +124,6 @@ func (s Shape) Add(segment []byte, values []uint64) {
 	}
 }
 
-// AddToLayer sets the bits of values in all the segments of a layer, which follow each other in memory.
-func (s Shape) AddToLayer(layer []byte, values []uint64) {
-	// Segments are a power of two, so a value's segment and page are its page in one long segment.
-	Shape{Segments: 1, Pages: s.Segments * s.Pages, Lines: s.Lines}.Add(layer, values)
-}
-
 // Or adds all values of src to dst, which has the same shape.
 func Or(dst, src []byte) {
 	to := words(dst)

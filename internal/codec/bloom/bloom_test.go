@@ -116,6 +116,31 @@ func TestKernelsFollowTheLayout(t *testing.T) {
 	}
 }
 
+func TestFlatEqualsSegments(t *testing.T) {
+	values := randomValues(4, 20_000)
+	for lines := 1; lines <= MaxLines; lines *= 2 {
+		shape := Shape{Segments: 4, Pages: 3, Lines: lines}
+		eachKernel(func() {
+			added := values[:len(values)/2/lines]
+			p, want := build(shape, added)
+			memory := make([]byte, shape.Bytes())
+			flat := NewFlat(shape, memory)
+			flat.Add(added[100:])
+			for i := range 100 {
+				flat.Add(added[i : i+1])
+			}
+			if !bytes.Equal(memory, want) {
+				t.Fatalf("%s, %d lines: wrong bytes", Kernel(), lines)
+			}
+			for _, v := range values {
+				if HasFlat(&flat, v) != Has([]Probe{*p}, v) {
+					t.Fatalf("%s, %d lines: wrong answer for %#x", Kernel(), lines, v)
+				}
+			}
+		})
+	}
+}
+
 func TestSpaceIsNearClassic(t *testing.T) {
 	for _, capacity := range []uint64{1e6, 2e8} {
 		for p := 3e-2; p > 0.99e-9; p /= 1.15 {

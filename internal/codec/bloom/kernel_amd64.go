@@ -27,7 +27,12 @@ var kernels = func() []kernel {
 //go:noescape
 func Has(layers []Probe, v uint64) uint32
 
-var _ = hasPlain // Has jumps to it
+// HasFlat answers 0 or 1 for a value.
+//
+//go:noescape
+func HasFlat(f *Flat, v uint64) uint32
+
+var _, _ = hasPlain, hasFlatPlain // the assembly jumps to them
 
 func testLines(spans []*codec.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	switch active {

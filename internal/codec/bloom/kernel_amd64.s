@@ -256,6 +256,38 @@ unready:
 plain:
 	JMP ·hasPlain(SB)
 
+// func HasFlat(f *Flat, v uint64) uint32
+TEXT ·HasFlat(SB), NOSPLIT, $0-20
+	CMPB  ·active(SB), $const_plain
+	JEQ   plain
+	MOVQ  f+0(FP), SI
+	MOVQ  v+8(FP), DX
+	MOVQ  DX, R8
+	MULXQ Flat_pages(SI), DX, R13
+	SHLQ  $12, R13
+	ADDQ  Flat_base(SI), R13
+	MOVQ  Flat_groups(SI), R12
+	MOVQ  (Flat_groups+8)(SI), R10
+	MOVL  $const_present, R9
+	CONSTANTS_256
+
+line:
+	MOVQ  R8, CX
+	MOVQ  R13, BX
+	LINE
+	ONE_256
+	SETEQ DX
+	ANDL  DX, R9
+	ADDQ  $group__size, R12
+	DECQ  R10
+	JNE   line
+	MOVL  R9, ret+16(FP)
+	VZEROUPPER
+	RET
+
+plain:
+	JMP ·hasFlatPlain(SB)
+
 // func testLinesAVX512(spans []*span.Span, in *group, values []uint64, answers []uint32, first bool) uint32
 TEXT ·testLinesAVX512(SB), 0, $2064-92
 	MOVQ    spans_base+0(FP), R11

@@ -14,6 +14,9 @@ var kernels = []kernel{plain, neon}
 // Has ORs the answers of layers for one value. It checks that their spans are whole.
 func Has(layers []Probe, v uint64) uint32 { return hasPlain(layers, v) }
 
+// HasFlat answers 0 or 1 for a value.
+func HasFlat(f *Flat, v uint64) uint32 { return hasFlatPlain(f, v) }
+
 func testLines(spans []*codec.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	if active == neon {
 		return testLinesNEON(spans, g, values, answers, first)
