@@ -15,6 +15,14 @@ import (
 
 var errUnloaded = errors.New("its contents have not been loaded in full; finish the load, or delete it")
 
+// checkLoaded refuses keys for a filter that only stands for one whose contents are still to come, since they would go with it.
+func checkLoaded(r *format.Filter) error {
+	if len(r.Adopted) > 0 && r.Adopted[0].Adopted.Scheme == adopted.Unloaded {
+		return format.ErrorOf(r.Name, errUnloaded)
+	}
+	return nil
+}
+
 // peekBits is peekBatch for the positions of bits in an adopted layer. It may fault.
 func (l *layer) peekBits(positions []uint64, counts []uint32) (ready bool) {
 	var all uint32

@@ -285,6 +285,9 @@ func (f *filter) admitting(job func(stored uint64, admit func(keys uint64) error
 	if rebuilding { // it keeps only journals, and would lose these keys
 		return format.ErrorOf(f.name(), errRebuilding)
 	}
+	if err := checkLoaded(f.record.Load()); err != nil {
+		return err
+	}
 	return job(stored, func(keys uint64) error {
 		f.log.Lock()
 		defer f.log.Unlock()

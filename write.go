@@ -561,7 +561,7 @@ func (f *filter) makeRoom(n int, by int32, overdraw bool) (roomWait, error) {
 	}
 	f.log.RevokeCredit()
 	f.idleTicks.Store(0)
-	if err := cmp.Or(f.writable(), f.merger.takeFailure()); err != nil {
+	if err := cmp.Or(f.writable(), checkLoaded(f.contents.record), f.merger.takeFailure()); err != nil {
 		return nil, err
 	}
 	for {

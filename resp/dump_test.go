@@ -183,15 +183,19 @@ func TestDumpOfSeveralChunks(t *testing.T) {
 	c.expect("BF.SCANDUMP f 1", "-"+string(errTooManyTransfers))
 }
 
-func TestLoadKeepsKeysThatWereAddedMeanwhile(t *testing.T) {
+func TestHalfLoadedFilterTakesNoKeys(t *testing.T) {
 	server, chunks := start(t, Options{}), dumptest.Read(t, "fixed").Chunks
 	c := server.dial()
 	c.loadChunks("BF", "f", chunks[:1], "+OK")
 	reserved, err := server.store.Filter("f")
 	ok(t, err)
-	ok(t, reserved.AddString("early"))
-	c.loadChunks("BF", "f", chunks[1:], "-"+string(errChanged))
-	c.expect("BF.EXISTS f early", ":1")
+	l, err := reserved.NewLoader()
+	ok(t, err)
+	ok(t, l.AddStringBatch([]string{"early"}))
+	if reserved.AddString("early") == nil || l.Commit() == nil {
+		t.Error("it took a key that the end of the load would drop")
+	}
+	c.loadChunks("BF", "f", chunks[1:], "+OK")
 	c.expect("DBSIZE", ":1")
 }
 

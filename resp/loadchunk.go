@@ -142,15 +142,14 @@ func (l *load) write(cursor int64, chunk []byte) (done bool, err error) {
 	return l.redisBloom.Done(), err
 }
 
-// commitLoad puts the finished filter in the place of the reserved one. It refuses
-// if the library or the command has put keys into that, since they would be lost.
+// commitLoad puts the finished filter in the place of the reserved one, unless the library or the command has rebuilt that.
 func (c *conn) commitLoad(key string, l *load) error {
 	if _, err := l.imported.Finish(nil); err != nil {
 		return err
 	}
-	_, stats, err := c.statsOf([]byte(key), anyKind)
+	_, _, err := c.statsOf([]byte(key), anyKind)
 	switch {
-	case err == nil || stats.Count > 0:
+	case err == nil:
 		return errChanged
 	case !errors.Is(err, errHalfLoaded):
 		return err
