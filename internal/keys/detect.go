@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // digestLengths are the hex digits of MD5, SHA-1, and SHA-2 or SHA-3 digests.
@@ -103,37 +105,46 @@ func (c *census) count(key []byte) {
 	}
 }
 
-// WrapsEmail reports whether key holds an e-mail address and something more, such
-// as a name, brackets, quotes, "mailto:" or further cells. A URL does not count.
-// It is quick enough to be asked about every key of a list.
+// WrapsEmail reports whether key holds an e-mail address and something more, such as a name,
+// brackets, quotes, "mailto:", further cells or addresses, a final dot, or a space or an invisible
+// character anywhere. A URL does not count. It is quick enough to be asked about every key of a list.
 func WrapsEmail(key []byte) bool {
-	if !mayHaveSeparator(key) || bytes.IndexByte(key, '@') < 0 || looksLikeEmail(key) || bytes.Contains(key, []byte("://")) {
+	if isPlain(key) || bytes.IndexByte(key, '@') < 0 || key[0] != '\'' && looksLikeEmail(key) || bytes.Contains(key, []byte("://")) {
 		return false
 	}
-	for word := range bytes.FieldsFuncSeq(key, func(r rune) bool { return strings.ContainsRune("\t\r\n \"'(),:;<>|", r) }) {
-		if looksLikeEmail(word) {
+	return hasEmailWord(key) || hasEmailWord(bytes.Join(bytes.FieldsFunc(key, isBlank), nil))
+}
+
+func hasEmailWord(text []byte) bool {
+	isSeparator := func(r rune) bool {
+		return isBlank(r) || strings.ContainsRune(`"&'(),/:;<=>?|`, r) || r >= utf8.RuneSelf && unicode.IsPunct(r)
+	}
+	for word := range bytes.FieldsFuncSeq(text, isSeparator) {
+		if looksLikeEmail(bytes.TrimRight(word, ".!")) {
 			return true
 		}
 	}
 	return false
 }
 
-// mayHaveSeparator is false only if key has none of the characters at which WrapsEmail cuts it.
-func mayHaveSeparator(key []byte) bool {
-	if len(key) < 8 {
-		return true
+// isPlain reports true for most addresses, and only if WrapsEmail would find nothing to take off key.
+func isPlain(key []byte) bool {
+	if len(key) < 8 || key[len(key)-1] == '.' {
+		return false
 	}
-	marks := separatorsIn(binary.LittleEndian.Uint64(key[len(key)-8:]))
+	plain := plainIn(binary.LittleEndian.Uint64(key[len(key)-8:]))
 	for ; len(key) > 8; key = key[8:] {
-		marks |= separatorsIn(binary.LittleEndian.Uint64(key))
+		plain &= plainIn(binary.LittleEndian.Uint64(key))
 	}
-	return marks != 0
+	return plain&highBits == highBits
 }
 
-// separatorsIn marks the separators in w, and a few rare characters beside them.
-func separatorsIn(w uint64) uint64 {
-	w &^= highBits
-	return within(w, 0, ')') | within(w, ':', '>') | within(w, ',', ',') | within(w, '|', '|')
+// plainIn sets the high bit of every byte if all of w is digits, "-", "." or ASCII from "@" to "z".
+// Each sum flips that bit for the bytes from one end of such a range on.
+func plainIn(w uint64) uint64 {
+	const from = 0x80 * eachByte
+	return ((w + (from - '-'*eachByte)) ^ (w + (from - '/'*eachByte)) ^ (w + (from - '0'*eachByte)) ^
+		(w + (from - ':'*eachByte)) ^ (w + (from - '@'*eachByte)) ^ (w + (from - '{'*eachByte))) &^ w
 }
 
 // looksLikeEmail is stricter than the email types. It wants a top-level domain,

@@ -43,8 +43,10 @@ func TestAllDigits(t *testing.T) {
 
 func TestWrapsEmail(t *testing.T) {
 	for want, list := range map[bool]string{
-		true:  `Zoë <zoë@example.com>|"ann@example.com"|'ann@example.com'|mailto:a@b.co|a@b.co,2020|a@b.co;|a@b.co (Ann)`,
-		false: `|ann@example.com|o'hara+x@example.com|zoë@почта.рф|Ann Lee|@ann, @bob|https://ann@example.com|"a b"@example.com|a @ b.`,
+		true: `Zoë <zoë@example.com>|"ann@example.com"|'ann@example.com'|mailto:a@b.co|a@b.co,2020|a@b.co;|a@b.co (Ann)|` +
+			"ann@example.com\u200e|\u202aann@example.com\u202c|a\u200bnn@example.com|ann@example.com.|ann @example.com|ann@example. com|" +
+			"'ann@example.com|ann@example.com/x@y.com|ann@example.com?subject=hi|ann@example.com；",
+		false: `|ann@example.com|o'hara+x@example.com|zoë@почта.рф|Ann Lee|@ann, @bob|https://ann@example.com|"a b"@example.com|a @ b.|@ann@example.social|example.com/@ann.lee/1|a/b@v1.2.3/c.go`,
 	} {
 		for _, key := range splitSample(list) {
 			if WrapsEmail(key) != want {
@@ -72,4 +74,11 @@ func FuzzDetect(f *testing.F) {
 			t.Fatalf("%s was detected: %v", spec, err)
 		}
 	})
+}
+
+func BenchmarkWrapsEmail(b *testing.B) {
+	key := []byte("user12345678@example.com")
+	for b.Loop() {
+		WrapsEmail(key)
+	}
 }

@@ -224,6 +224,23 @@ func TestServeFollowsASwappedStore(t *testing.T) {
 	}
 }
 
+func TestServeWarnsOfAFilterThatHasGone(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows does not replace a file that is in use")
+	}
+	store, export := t.TempDir(), filepath.Join(t.TempDir(), "live")
+	for _, name := range []string{"old", "new"} {
+		run(t, 0, "a\n", "create", store, name, "-")
+	}
+	run(t, 0, "", "export", store, "old", export)
+	p, db := serve(t, export, "", "--read-only")
+	run(t, 0, "", "export", store, "new", export)
+	noError(t, db.BFExists(t.Context(), "old", "a").Err())
+	p.says("following the new store")
+	p.says(`no longer has 1 filter, such as "old"`)
+}
+
 // writeCertificate puts a new certificate and its key in one file, and returns settings that trust only it.
 func writeCertificate(t *testing.T, path string) *tls.Config {
 	t.Helper()

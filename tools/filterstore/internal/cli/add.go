@@ -67,6 +67,10 @@ func (a *app) change(flags *keyFlags, location, name string, additions, removals
 			if err != nil {
 				return err
 			}
+			if !in.anyKey { // as after a failed download, which must not pass for an update
+				a.summarize("the input has no keys, so %s was not updated%s", describeFilter(name, f), in.notes())
+				return nil
+			}
 			outcome := filterstore.Outcome{Added: added}
 			approve := func(o filterstore.Outcome) error {
 				outcome = o

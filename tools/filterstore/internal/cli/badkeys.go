@@ -86,7 +86,7 @@ func gather[T bool | uint64](in *keyInput, b *input.Batch, dst []T, call func(ds
 
 // settle stops the run at b's first bad record, or writes them all to the rejects.
 func (in *keyInput) settle(b *input.Batch) error {
-	if in.keyType != "" && in.keyType != "bytes" { // the other types refuse such keys
+	if in.keyType != "" && in.keyType != "bytes" && in.hash == nil { // the other types refuse such keys
 		b.Tally.NotUTF8 = 0
 	}
 	in.tally.Add(b.Tally)
@@ -188,7 +188,12 @@ func (a *allBad) verdict(in *keyInput) error {
 }
 
 // notes is the part of a summary that tells of bad, skipped and doubtful keys.
-func (in *keyInput) notes() (text string) {
+func (in *keyInput) notes() string {
+	return strings.Join(slices.Insert(in.warnings(), 0, in.skipped()), "; ")
+}
+
+// skipped is the part of notes that counts what was passed over.
+func (in *keyInput) skipped() (text string) {
 	note := func(count uint64, noun, rest string) {
 		if count > 0 {
 			text += "; " + counted(count, noun) + " " + rest
@@ -196,13 +201,29 @@ func (in *keyInput) notes() (text string) {
 	}
 	note(in.rejected, "bad key", "set aside in "+in.flags.rejects)
 	note(in.tally.LeftOut, "row", "left out by --where")
+	note(in.tally.Titles, "title row", "skipped above the header")
 	note(in.tally.Comments, "comment", "skipped")
-	note(in.tally.NotUTF8, "key", "not in UTF-8, where accents match only the same bytes "+
-		"(name the file's encoding with --encoding; if a filter was loaded without it, 'drop' the filter first and create it again)")
+	return text
+}
+
+// warnings returns the reasons to doubt a run's results.
+func (in *keyInput) warnings() (warnings []string) {
+	if in.tally.Formulas > 0 {
+		warnings = append(warnings, counted(in.tally.Formulas, "formula")+
+			" without a stored result taken as empty (open the workbook and save it to calculate them)")
+	}
+	if in.tally.NotUTF8 > 0 {
+		warnings = append(warnings, counted(in.tally.NotUTF8, "key")+" not in UTF-8, where accents match only the same bytes "+
+			"(name the file's encoding with --encoding; if a filter was loaded without it, 'drop' the filter first and create it again)")
+	}
 	for _, remark := range []string{in.hint, in.doubt} {
 		if remark != "" {
-			text += "; " + remark
+			warnings = append(warnings, remark)
 		}
 	}
-	return text
+	return warnings
+}
+
+func (in *keyInput) errNoneSelected() error {
+	return fmt.Errorf("--where selected none of the %s, so nothing was done; check its column and value", counted(in.tally.LeftOut, "row"))
 }

@@ -97,8 +97,7 @@ func (a *app) checkFilter(flags *checkFlags, in *keyInput, name string, f filter
 			return err
 		}
 	}
-	in.compares = true
-	if err := in.expect(cfg.Keys); err != nil {
+	if err := in.askOf(f); err != nil {
 		return err
 	}
 	return a.check(flags, in, target)
@@ -149,7 +148,7 @@ func (a *app) check(flags *checkFlags, in *keyInput, target checkTarget) error {
 	if len(flags.keys.Columns) > 1 {
 		noun = "row"
 	}
-	if absent == 0 {
+	if present >= absent { // the list is spelt as the input is
 		in.doubt = ""
 	}
 	a.summarize("found %s of %s in %s%s", commas(present), counted(present+absent, noun), target.description, in.notes())

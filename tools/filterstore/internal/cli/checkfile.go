@@ -105,6 +105,9 @@ func (a *app) openForeign(path, funnel string) (*foreign.Filter, error) {
 	f, err := await(a.ctx, func() (*foreign.Filter, error) {
 		return foreign.Open(path, &foreign.Options{Funnel: foreign.Funnel(funnel)})
 	})
+	if err != nil && isCompressed(path) {
+		return nil, fmt.Errorf("%s is compressed, and a filter is read in place; unpack it first, as with gunzip or unzstd", path)
+	}
 	if errors.Is(err, foreign.ErrFunnel) {
 		return nil, fmt.Errorf("%w\nA Guava file, and no other, takes --funnel string, long or bytes", err)
 	}

@@ -169,7 +169,7 @@ func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput
 	case err != nil:
 		return 0, err
 	case count == 0 && in.tally.LeftOut > 0:
-		return 0, fmt.Errorf("--where selected none of the %s, so nothing was done; check its column and value", counted(in.tally.LeftOut, "row"))
+		return 0, in.errNoneSelected()
 	case count == 0 || cfg.Keys != "ipv4":
 		if err := allow(count); err != nil {
 			return 0, err

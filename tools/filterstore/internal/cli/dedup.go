@@ -30,7 +30,8 @@ func (a *app) dedupCommand() *cobra.Command {
 and add them. A line is written before it is recorded, so a run that is killed
 may repeat lines next time but drops none. The filter is made if it is missing.
 
-The key is the whole line, or the cells of all --column flags together.`,
+The key is the line without the spaces around it, or the cells of all --column
+flags together. With --raw, every byte of a line counts.`,
 		Example: `  tail -f urls.log | filterstore dedup ./store seen --ttl 7d
   filterstore dedup ./store mailed signups.csv --column email --keys caseless --output new.csv`,
 		Args:              takes(2, anyNumber),

@@ -5,24 +5,34 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/internal/format"
 )
 
 // isExport reports whether path is a regular file that begins as an export does.
-func isExport(path string) bool {
+func isExport(path string) bool { return format.IsExport(startOf(path)) }
+
+// isCompressed reports whether path is a regular file of gzip or zstd.
+func isCompressed(path string) bool {
+	start := string(startOf(path))
+	return strings.HasPrefix(start, "\x1f\x8b\x08") || strings.HasPrefix(start, "\x28\xb5\x2f\xfd")
+}
+
+// startOf returns the first bytes of a regular file, and none of anything else.
+func startOf(path string) []byte {
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() {
-		return false
+		return nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer file.Close()
-	start, err := io.ReadAll(io.LimitReader(file, 64))
-	return err == nil && format.IsExport(start)
+	start, _ := io.ReadAll(io.LimitReader(file, 64)) // whatever opens it next reports the error
+	return start
 }
 
 // explainFileAsStore says why a file that was given as the STORE failed to open with err.

@@ -33,10 +33,16 @@ type keyInput struct {
 	compares bool                // the first keys of each input are compared with it
 	compared int                 // how many of the present input have been
 
+	listLabel    string // the sharedLabel of the filter that is asked
+	adopted      bool   // that filter has another library's bits
+	sawAddresses bool   // the first keys for a caseless filter were e-mail addresses
+	strict       bool   // absent keys will be called clean, so what is all but sure to be a mistake is refused
+
 	rejectsFile *os.File
 	rejects     *output.Rejects // nil if a bad key stops the run
 	keepsBad    bool            // bad keys neither stop the run nor are set aside; the subcommand deals with them
 	rejected    uint64
+	anyKey      bool // a good key has been read
 	tally       input.Tally
 	hint        string // for the summary
 	doubt       string // for the summary: why a key may be absent although it is listed

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
 )
 
-// This file chooses a new filter's key type from its input, and notices input that does not suit a filter's type.
+// This file chooses a new filter's key type from its input, and refuses keys that the type would take and never match.
 
 // sampleKeys is how many of the first keys are looked at.
 const sampleKeys = 1000
@@ -62,12 +61,14 @@ func (in *keyInput) chooseKeyType(cfg filterstore.Config) (filterstore.KeyType, 
 	case isDigits:
 		in.hint = "the keys are digits alone: --keys int or --keys phone:REGION would be exact and far smaller"
 	case guess.Phones(sample):
-		in.hint = phonesAsText("bytes")
+		in.hint = "these look like phone numbers, and with bytes keys another spelling of one does not match: " +
+			"for that, drop the filter and create it with --keys phone:REGION, such as phone:US"
 	}
 	if err != nil { // such as digests for an exact filter, whose own keys will refuse them
 		cfg.Keys = ""
 	}
 	in.keyType, in.detected = cfg.Keys, cfg.Keys != ""
+	in.sawAddresses = cfg.Keys == "caseless"
 	return cfg.Keys, nil
 }
 
@@ -79,16 +80,11 @@ func (in *keyInput) guessKeyType(sample [][]byte) string {
 	return guess.KeyType(sample)
 }
 
-func phonesAsText(keyType filterstore.KeyType) string {
-	return fmt.Sprintf("these look like phone numbers, and with %s keys another spelling of one does not match: "+
-		"for that, drop the filter and create it with --keys phone:REGION, such as phone:US", keyType)
-}
-
 // emailTypes names the type that hashes e-mail addresses, for each type of digests that has one.
 var emailTypes = map[filterstore.KeyType]string{"hex:32": "email:md5", "hex:40": "email:sha1", "hex:64": "email:sha256"}
 
 // reasonWrappedEmail is why refuseWrappedEmails refuses a key.
-const reasonWrappedEmail = "an e-mail address with other text around it, which would not match the address alone"
+const reasonWrappedEmail = "an e-mail address with other text or an invisible character in or around it, which would not match the address alone"
 
 // refuseWrappedEmails moves keys such as "Ann <ann@example.com>" to b.Bad. The caseless type,
 // which lists of addresses get, would take them as they are. In dedup a whole line is meant.
@@ -103,58 +99,6 @@ func (in *keyInput) refuseWrappedEmails(b *input.Batch) {
 		}
 	}
 	b.Refuse(refusals)
-}
-
-// compareWithKeyType looks at the first keys that are given to a filter of text. Other types refuse
-// what does not suit them, but here another spelling of a key would only be absent.
-func (in *keyInput) compareWithKeyType(b *input.Batch) error {
-	if b.First {
-		in.compared = 0
-	}
-	if !in.compares || in.compared >= sampleKeys || len(b.Keys) == 0 || in.flags.Raw || in.flags.Lines {
-		return nil
-	}
-	sample := b.Keys[:min(len(b.Keys), sampleKeys-in.compared)]
-	in.compared += len(sample)
-	if in.hash != nil {
-		switch guess.KeyTypeOfLines(b.Texts()[:len(sample)]) {
-		case in.hash.KeyType():
-			in.hint = "the input looks like digests already, and --hash has hashed them again"
-		case "caseless":
-			in.doubt = "the input looks like e-mail addresses, which --hash does not put in lower case: " +
-				"for those, leave it out and create the filter with --keys " + emailTypes[filterstore.KeyType(in.hash.KeyType())]
-		}
-		return nil
-	}
-	if in.keyType != "bytes" && in.keyType != "caseless" {
-		return nil
-	}
-	detected := guess.KeyType(sample)
-	if at := slices.IndexFunc(sample, guess.IsRange); at >= 0 && strings.HasPrefix(detected, "ip") {
-		advice := "Create the filter with --keys ipv4 and check single addresses"
-		if bytes.ContainsRune(sample[at], ':') {
-			advice = "No filter holds IPv6 ranges, so list single addresses"
-		}
-		return &input.Error{Name: b.Source.Name, Line: b.Line(at), Err: fmt.Errorf(
-			"%.100q is a range of addresses, and in a filter of %s keys it matches none of them\n"+
-				"%s, or add --lines (with a table, --raw) to take ranges as text", sample[at], in.keyType, advice)}
-	}
-	switch {
-	case detected == "" && guess.Phones(sample):
-		in.doubt = phonesAsText(in.keyType)
-	case in.keyType == "caseless" && strings.HasPrefix(detected, "hex"):
-		if emailType := emailTypes[filterstore.KeyType(detected)]; emailType != "" {
-			in.doubt = "these are digests, and with caseless keys a digest does not match the e-mail address that it was made from: " +
-				"if the filter holds addresses, drop it and create it with --keys " + emailType
-		}
-	case detected != "" && detected != string(in.keyType):
-		in.doubt = fmt.Sprintf("the filter has %s keys, so another spelling of these does not match: "+
-			"for that, drop it and create it with --keys %s", in.keyType, detected)
-		if detected == "caseless" {
-			in.doubt += " if its list has addresses, or with --keys email:md5, email:sha1 or email:sha256 if it has their digests"
-		}
-	}
-	return nil
 }
 
 // describeKeys names the key type for a summary.

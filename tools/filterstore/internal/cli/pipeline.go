@@ -69,7 +69,7 @@ func (in *keyInput) each(reader *input.Reader, label string, work, finish func(*
 			workers.Go(func() {
 				defer close(j.done)
 				if j.err == nil && in.hash != nil {
-					in.hash.Apply(&j.Batch)
+					in.hash.Apply(&j.Batch, in.strict && !in.flags.Raw)
 				}
 				if j.err == nil {
 					j.err = work(j)
@@ -138,6 +138,7 @@ func (in *keyInput) finishJob(j *job, bad *allBad, finish func(*job) error) erro
 		return err
 	}
 	bad.note(in, &j.Batch)
+	in.anyKey = in.anyKey || len(j.Keys) > 0
 	if err := in.compareWithKeyType(&j.Batch); err != nil {
 		return err
 	}
@@ -157,7 +158,7 @@ func (in *keyInput) feed(reader *input.Reader, to func(keys [][]byte) error) (co
 
 // commit applies a load of all the input, and enters the input's files in the filter's history. approve may be nil.
 func (in *keyInput) commit(l load, approve func(filterstore.Outcome) error) error {
-	origin := filterstore.Origin{Rejected: in.rejected}
+	origin := filterstore.Origin{Label: in.label(), Rejected: in.rejected}
 	for _, reader := range in.readers {
 		for _, digest := range reader.Digests() {
 			origin.Files = append(origin.Files, filterstore.OriginFile(digest))

@@ -102,7 +102,7 @@ func (a *app) scrub(flags *scrubFlags, dir string, files []string) error {
 		if err := flags.checkPaths(in); err != nil {
 			return err
 		}
-		in.keepsBad = true
+		in.keepsBad, in.strict = true, true
 		return a.withLocal(dir, toRead, func(s localStore) error {
 			run := &scrubRun{in: in, checks: checks, report: newScrubReport(a.start, dir, flags, checks)}
 			defer run.close()
@@ -129,8 +129,8 @@ func (r *scrubRun) openLists(s localStore, flags *scrubFlags) error {
 			}
 		}
 		c.filter = r.lists[c.list].Filter
-		c.in = &keyInput{app: r.in.app, flags: r.in.flags, hash: r.in.hash, compares: true, keepsBad: true}
-		err := c.in.expect(c.filter.Config().Keys)
+		c.in = &keyInput{app: r.in.app, flags: r.in.flags, hash: r.in.hash, keepsBad: true, strict: true}
+		err := c.in.askOf(localFilter{c.filter})
 		if err == nil && flags.keys.region != "" && isPhoneFilter(c.filter) {
 			c.filter, err = c.filter.InRegion(flags.keys.region)
 		}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -20,11 +19,19 @@ const (
 // scrubCounts counts each row once, under the first reason to remove it.
 type scrubCounts struct {
 	clean, badRows  uint64
-	listed, badKeys []uint64 // for each check
+	listed, badKeys []uint64     // for each check
+	cells           []cellCounts // for each check; here every cell counts
+}
+
+// cellCounts says what a check found in its column.
+type cellCounts struct {
+	Checked    uint64 `json:"keys_checked"`
+	Unreadable uint64 `json:"unreadable_keys"`
+	Empty      uint64 `json:"empty_cells"`
 }
 
 func newScrubCounts(checks int) scrubCounts {
-	return scrubCounts{listed: make([]uint64, checks), badKeys: make([]uint64, checks)}
+	return scrubCounts{listed: make([]uint64, checks), badKeys: make([]uint64, checks), cells: make([]cellCounts, checks)}
 }
 
 func (c *scrubCounts) add(other scrubCounts) {
@@ -33,6 +40,9 @@ func (c *scrubCounts) add(other scrubCounts) {
 	for i := range c.listed {
 		c.listed[i] += other.listed[i]
 		c.badKeys[i] += other.badKeys[i]
+		c.cells[i].Checked += other.cells[i].Checked
+		c.cells[i].Unreadable += other.cells[i].Unreadable
+		c.cells[i].Empty += other.cells[i].Empty
 	}
 }
 
@@ -52,7 +62,10 @@ type scrubReport struct {
 	RowsRemoved uint64       `json:"rows_removed"`
 	RowsLeftOut uint64       `json:"rows_left_out,omitempty"`
 	Comments    uint64       `json:"comments,omitempty"`
+	TitleRows   uint64       `json:"title_rows,omitempty"`
+	Warnings    []string     `json:"warnings,omitempty"`
 	Reasons     []reasonInfo `json:"reasons"`
+	Checks      []checkInfo  `json:"checks"`
 	Lists       []listInfo   `json:"lists"`
 
 	checks []scrubCheck
@@ -64,6 +77,12 @@ type reasonInfo struct {
 	List   string `json:"list,omitempty"`
 	Column string `json:"column,omitempty"`
 	Rows   uint64 `json:"rows"`
+}
+
+type checkInfo struct {
+	List   string `json:"list"`
+	Column string `json:"column"`
+	cellCounts
 }
 
 type listInfo struct {
@@ -98,12 +117,13 @@ func (r *scrubReport) addList(name string, f *filterstore.Filter) error {
 }
 
 // complete fills in what is known once the input has ended.
-func (r *scrubReport) complete(digests []input.Digest, tally input.Tally) {
+func (r *scrubReport) complete(digests []input.Digest, in *keyInput) {
 	for _, digest := range digests {
 		r.Inputs = append(r.Inputs, describeFile(filterstore.OriginFile(digest)))
 	}
 	for i, c := range r.checks {
 		r.Reasons = append(r.Reasons, reasonInfo{reasonListed, c.list, c.column, r.counts.listed[i]})
+		r.Checks = append(r.Checks, checkInfo{c.list, c.column, r.counts.cells[i]})
 	}
 	for i, c := range r.checks {
 		if r.counts.badKeys[i] > 0 {
@@ -116,8 +136,26 @@ func (r *scrubReport) complete(digests []input.Digest, tally input.Tally) {
 	for _, reason := range r.Reasons {
 		r.RowsRemoved += reason.Rows
 	}
-	r.RowsClean, r.RowsLeftOut, r.Comments = r.counts.clean, tally.LeftOut, tally.Comments
+	r.RowsClean, r.RowsLeftOut, r.Comments, r.TitleRows = r.counts.clean, in.tally.LeftOut, in.tally.Comments, in.tally.Titles
 	r.RowsIn = r.RowsClean + r.RowsRemoved + r.RowsLeftOut
+	r.Warnings = append(in.warnings(), r.warningsOfChecks()...)
+}
+
+func (r *scrubReport) warningsOfChecks() (warnings []string) {
+	for _, list := range r.Lists {
+		if list.Count == 0 {
+			warnings = append(warnings, fmt.Sprintf("%q is empty, so it removes no row", list.Name))
+		}
+	}
+	for i, c := range r.checks {
+		if c.in.doubt != "" {
+			warnings = append(warnings, fmt.Sprintf("for %s on %q, %s", c.column, c.list, c.in.doubt))
+		}
+		if r.Checks[i].Checked == 0 && r.RowsIn > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s has no key to check on %q in any row", c.column, c.list))
+		}
+	}
+	return warnings
 }
 
 func (r *scrubReport) table() string {
@@ -137,20 +175,15 @@ func (r *scrubReport) table() string {
 			line(reason.Rows, "  the row is unreadable")
 		}
 	}
+	for _, c := range r.Checks {
+		fmt.Fprintf(&text, "%s on %q: %s checked, %s\n", c.Column, c.List, counted(c.Checked, "key"), counted(c.Empty, "empty cell"))
+	}
 	return text.String()
 }
 
 func (a *app) summarizeScrub(run *scrubRun) {
-	for _, list := range run.report.Lists {
-		if list.Count == 0 {
-			a.say(fmt.Sprintf("filterstore: warning: %q is empty, so it removes no row", list.Name))
-		}
+	for _, warning := range run.report.Warnings {
+		a.say("filterstore: warning: " + warning)
 	}
-	notes := run.in.notes()
-	for _, c := range run.checks {
-		if remark := cmp.Or(c.in.doubt, c.in.hint); remark != "" {
-			notes += fmt.Sprintf("; for %s on %q, %s", c.column, c.list, remark)
-		}
-	}
-	a.summarize("%schecked against %s%s", run.report.table(), counted(uint64(len(run.lists)), "list"), notes)
+	a.summarize("%schecked against %s%s", run.report.table(), counted(uint64(len(run.lists)), "list"), run.in.skipped())
 }

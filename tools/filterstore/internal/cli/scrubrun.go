@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 
 	"github.com/filterstore/filterstore"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/input"
@@ -57,7 +58,14 @@ func (r *scrubRun) pass() error {
 	if err := r.bad.verdict(r.in); err != nil {
 		return err
 	}
-	r.report.complete(reader.Digests(), r.in.tally)
+	r.report.complete(reader.Digests(), r.in)
+	switch {
+	case r.in.anyKey:
+	case r.report.RowsClean > 0:
+		return errors.New("the columns of --check are empty in every row, so no row was checked; see that they are the right ones")
+	case r.report.RowsLeftOut > 0:
+		return r.in.errNoneSelected()
+	}
 	if r.removed != nil {
 		return errors.Join(r.clean.Close(), r.removed.Close())
 	}
@@ -81,9 +89,12 @@ func (r *scrubRun) work(j *job) (err error) {
 	j.chosen.Reset()
 	s.removed.Reset()
 	s.counts = newScrubCounts(len(r.checks))
+	for i := range s.lookups {
+		s.counts.cells[i].Checked, s.counts.cells[i].Unreadable = uint64(len(s.lookups[i].Keys)), uint64(len(s.lookups[i].Bad))
+	}
 	badRows := j.Bad
 	for record := range j.Records() {
-		listed, unreadable, reason := s.judge(record.Line)
+		listed, unreadable, reason := s.judge(record)
 		for ; len(badRows) > 0 && badRows[0].Line == record.Line; badRows = badRows[1:] {
 			reason = cmp.Or(reason, badRows[0].Reason)
 		}
@@ -111,7 +122,8 @@ func (r *scrubRun) work(j *job) (err error) {
 }
 
 // judge takes the next row. It returns the first check that found its key, and the first that could not read it, with why. -1 is none.
-func (s *scrubJob) judge(line int64) (listed, unreadable int, reason string) {
+func (s *scrubJob) judge(record input.Record) (listed, unreadable int, reason string) {
+	line := record.Line
 	listed, unreadable = -1, -1
 	for i := range s.lookups {
 		l := &s.lookups[i]
@@ -126,6 +138,8 @@ func (s *scrubJob) judge(line int64) (listed, unreadable int, reason string) {
 				unreadable, reason = i, l.Bad[l.bad].Reason
 			}
 			l.bad++
+		case !record.Bad:
+			s.counts.cells[i].Empty++
 		}
 	}
 	return listed, unreadable, reason
@@ -136,7 +150,7 @@ func (r *scrubRun) finish(j *job) error {
 		keys := &j.scrub.lookups[i].Batch
 		r.bad.note(c.in, keys)
 		if err := c.in.compareWithKeyType(keys); err != nil {
-			return err
+			return fmt.Errorf("%s on %q: %w", c.column, c.list, err)
 		}
 	}
 	r.report.counts.add(j.scrub.counts)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,7 @@ type follower struct {
 type openedStore struct {
 	*filterstore.Store
 	directory fs.FileInfo // that the path led to
+	names     []string    // of its filters when it was opened
 }
 
 func (a *app) follow(dir string) (*follower, error) {
@@ -56,7 +58,8 @@ func (f *follower) open() (*openedStore, error) {
 	if statErr != nil {
 		return nil, errors.Join(statErr, store.Close())
 	}
-	return &openedStore{store.Store, directory}, nil
+	names, _ := store.Filters() // they are only for a warning, and the commands report a store that fails
+	return &openedStore{store.Store, directory, names}, nil
 }
 
 // isCurrent asks the file system each time. A store notices a swap by itself only
@@ -106,7 +109,21 @@ func (f *follower) replace(old *openedStore) (failingFor time.Duration, err erro
 	f.opened.Store(opened)
 	time.AfterFunc(retireTime, func() { old.Close() })
 	f.app.announce("following the new store in %s", f.dir)
+	f.warnOfMissing(old.names, opened.names)
 	return 0, nil
+}
+
+// warnOfMissing tells of filters that a new store lacks, since clients are told that no key is in them.
+func (f *follower) warnOfMissing(before, after []string) {
+	kept := map[string]bool{}
+	for _, name := range after {
+		kept[name] = true
+	}
+	gone := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return kept[name] })
+	if len(gone) > 0 {
+		f.app.say(fmt.Sprintf("filterstore: warning: %s no longer has %s, such as %q; every key is absent from a filter that is missing",
+			f.dir, counted(uint64(len(gone)), "filter"), gone[0]))
+	}
 }
 
 func (f *follower) Close() error { return f.opened.Load().Close() }

@@ -23,6 +23,17 @@ func Phones(sample [][]byte) bool {
 	return 2*phones > len(sample)
 }
 
+// LongNumbers reports whether most of the sample could be phone numbers, even if they are digits alone.
+func LongNumbers(sample [][]byte) bool {
+	numbers := 0
+	for _, key := range sample {
+		if isLongNumber(key) && !IsAddress(key) {
+			numbers++
+		}
+	}
+	return 2*numbers > len(sample)
+}
+
 // isLongNumber reports whether text could be a phone number, with or without punctuation.
 func isLongNumber(text []byte) bool {
 	const fewestDigits, mostDigits = 7, 15

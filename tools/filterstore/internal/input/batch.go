@@ -16,9 +16,10 @@ type Batch struct {
 	Keys   [][]byte
 
 	// Each of these is empty, or has an element for every key.
-	Rows    [][]byte // the key's record as it was written, without the line end; empty if each key is its record
-	Columns []int    // the key's position in Options.Columns; empty unless a record gives a key for each of several
-	Removes []bool   // whether the key's row meets Options.RemoveIf
+	Rows     [][]byte // the key's record as it was written, without the line end; empty if each key is its record
+	Columns  []int    // the key's position in Options.Columns; empty unless a record gives a key for each of several
+	Removes  []bool   // whether the key's row meets Options.RemoveIf
+	Unhashed [][]byte // the key as it was before Hash.Apply
 
 	Bad     []Bad     // keys and records that cannot be used, in order
 	Keyless []Keyless // other records that have no key, in order
@@ -40,6 +41,8 @@ type Tally struct {
 	NotUTF8  uint64 // keys that are not valid UTF-8; not counted with Options.Raw
 	Comments uint64 // lines that were skipped as comments
 	LeftOut  uint64 // rows that Options.Where did not select
+	Titles   uint64 // rows that were skipped above a header
+	Formulas uint64 // a workbook's formulas that have no stored result, outside the columns that are read
 }
 
 // Add adds other's counts to t's.
@@ -47,6 +50,8 @@ func (t *Tally) Add(other Tally) {
 	t.NotUTF8 += other.NotUTF8
 	t.Comments += other.Comments
 	t.LeftOut += other.LeftOut
+	t.Titles += other.Titles
+	t.Formulas += other.Formulas
 }
 
 // Bad is a key that was refused, or a record whose key is missing.
@@ -160,6 +165,9 @@ func (b *Batch) CopyColumn(dst *Batch, column int) {
 	for i, from := range b.Columns {
 		if from == column {
 			keys, lines = append(keys, b.Keys[i]), append(lines, b.lines[i])
+			if len(b.Unhashed) > 0 {
+				dst.Unhashed = append(dst.Unhashed, b.Unhashed[i])
+			}
 		}
 	}
 	dst.First, dst.Keys, dst.lines = b.First, keys, lines
@@ -182,7 +190,7 @@ func (b *Batch) Refuse(refusals []Refusal) {
 	}
 	slices.SortStableFunc(b.Bad, func(x, y Bad) int { return cmp.Compare(x.Line, y.Line) })
 	b.Keys, b.Rows, b.lines = without(b.Keys, refusals), without(b.Rows, refusals), without(b.lines, refusals)
-	b.Columns, b.Removes = without(b.Columns, refusals), without(b.Removes, refusals)
+	b.Columns, b.Removes, b.Unhashed = without(b.Columns, refusals), without(b.Removes, refusals), without(b.Unhashed, refusals)
 }
 
 func without[T []byte | int64 | int | bool](values []T, refusals []Refusal) []T {
@@ -199,7 +207,7 @@ func without[T []byte | int64 | int | bool](values []T, refusals []Refusal) []T 
 
 func (b *Batch) reset(source *Source) {
 	*b = Batch{
-		Source: source, Keys: b.Keys[:0], Rows: b.Rows[:0], Columns: b.Columns[:0], Removes: b.Removes[:0],
+		Source: source, Keys: b.Keys[:0], Rows: b.Rows[:0], Columns: b.Columns[:0], Removes: b.Removes[:0], Unhashed: b.Unhashed[:0],
 		Bad: b.Bad[:0], Keyless: b.Keyless[:0], lines: b.lines[:0], buf: b.buf[:0], made: b.made[:0], typed: b.typed[:0],
 	}
 }

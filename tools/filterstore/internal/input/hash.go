@@ -17,12 +17,13 @@ import (
 
 // A Hash is a function by which lists of passwords are published.
 type Hash struct {
+	Name string
 	new  func() hash.Hash
 	wide bool // it hashes UTF-16
 }
 
 var hashes = map[string]*Hash{
-	"md5": {new: md5.New}, "sha1": {new: sha1.New}, "sha256": {new: sha256.New}, "ntlm": {new: md4.New, wide: true},
+	"md5": {"md5", md5.New, false}, "sha1": {"sha1", sha1.New, false}, "sha256": {"sha256", sha256.New, false}, "ntlm": {"ntlm", md4.New, true},
 }
 
 // LookUpHash returns the hash of a name, in any letter case and with or without a hyphen.
@@ -37,17 +38,22 @@ func LookUpHash(name string) (*Hash, error) {
 func (h *Hash) KeyType() string { return fmt.Sprint("hex:", 2*h.new().Size()) }
 
 // Apply replaces each key of b with its digest in hex. It may run beside itself on other batches.
-func (h *Hash) Apply(b *Batch) {
+// With onlyUTF8 it refuses a key in any other encoding, whose digest a list is unlikely to hold.
+func (h *Hash) Apply(b *Batch, onlyUTF8 bool) {
 	b.fillRows()
+	b.Unhashed = append(b.Unhashed, b.Keys...)
+	if onlyUTF8 || h.wide {
+		b.Tally.NotUTF8 = 0
+	}
 	state := h.new()
 	var wide, sum []byte
 	var refusals []Refusal
 	for i, key := range b.Keys {
+		if (onlyUTF8 || h.wide) && !utf8.Valid(key) {
+			refusals = append(refusals, Refusal{i, "it is not UTF-8; name the file's encoding with --encoding"})
+			continue
+		}
 		if h.wide {
-			if !utf8.Valid(key) {
-				refusals = append(refusals, Refusal{i, "it is not UTF-8; name the file's encoding with --encoding"})
-				continue
-			}
 			wide = appendUTF16(wide[:0], key)
 			key = wide
 		}

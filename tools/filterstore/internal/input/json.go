@@ -13,17 +13,14 @@ import (
 // jsonFields reads the fields that the options name from JSON Lines, as the cells of a row.
 type jsonFields struct {
 	names  [][]byte
-	finder *jsonline.Finder // nil until an input is JSON Lines
+	finder *jsonline.Finder
 	picker *picker
 	cells  [][]byte
-	found  []bool // for each name, whether a line of any input has had the field
+	found  []bool // for each name, whether a line has had the field
 }
 
 // bind prepares for an input of JSON Lines.
 func (f *jsonFields) bind(opts *Options) (err error) {
-	if f.finder != nil {
-		return nil
-	}
 	for _, reference := range opts.references() {
 		for name := range strings.SplitSeq(reference, "+") {
 			if _, isNumber := columnNumber(name); isNumber {
@@ -39,10 +36,11 @@ func (f *jsonFields) bind(opts *Options) (err error) {
 	return err
 }
 
-// checkAllFound refuses a field that no line had. A misspelt name would otherwise pass for empty cells.
+// checkAllFound refuses a field that no line of this input had. A misspelt or renamed one would otherwise pass for empty cells.
 func (f *jsonFields) checkAllFound() error {
 	if at := slices.Index(f.found, false); at >= 0 {
-		return fmt.Errorf("no line of the JSON has a field named %q; write a.b for the field b within a", f.names[at])
+		return fmt.Errorf("no line of the JSON has a field named %q; write a.b for the field b within a, "+
+			"and give files whose fields differ a run each", f.names[at])
 	}
 	return nil
 }

@@ -11,8 +11,12 @@ import (
 	"unicode/utf8"
 )
 
-// sampleRows is how far down a header is looked for.
-const sampleRows = 100
+const (
+	// sampleRows is how far down a header is looked for.
+	sampleRows = 100
+	// mostNames bounds the work on a row that may be the header of a very wide table.
+	mostNames = 100
+)
 
 var (
 	delimiters = []byte{'\t', ';', ',', '|', ':'}
@@ -31,6 +35,8 @@ type layout struct {
 	column     int      // picker.onlyCell
 	form       listForm // what the first lines would be as a list
 	pastBanner bool     // a row of data has come
+	afterGap   bool     // an empty row has come, and since then at most the title of another table
+	titles     int      // as in Table
 }
 
 // A sample is the first rows of a table that are not blank, as one delimiter would cut them.
@@ -93,7 +99,11 @@ func (s *splitter) findLayout(text []byte, final bool) (start int, err error) {
 			err = s.errMissing(errNoColumn(names[0]), likely.firstRow(1))
 		}
 	}
+	if header != nil && !final && len(likely.rows) > 1 && len(likely.rows) < sampleRows && header.next == len(text)-start {
+		return 0, nil // only the rows below it can show whether those above are a title
+	}
 	if err == nil {
+		s.line += lines
 		err = s.bind(samples, header)
 	}
 	if err != nil {
@@ -101,10 +111,10 @@ func (s *splitter) findLayout(text []byte, final bool) (start int, err error) {
 	}
 	if header != nil {
 		table.Header = string(header.text)
-		start, lines = start+header.next, lines+header.lines
+		start, s.line = start+header.next, s.line+header.lines
 	}
 	table.Delimiter, table.oneColumn, table.noQuotes = cmp.Or(l.delimiter, ','), l.delimiter == 0, l.noQuotes
-	s.source.Table, s.line = table, s.line+lines
+	table.titles, s.source.Table = l.titles, table
 	return start, nil
 }
 
@@ -135,6 +145,11 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 	if err := s.refuseKeyAsHeader(names); err != nil {
 		return err
 	}
+	if header != nil {
+		if err := s.checkTitle(samples, header); err != nil {
+			return err
+		}
+	}
 	l.column = l.picker.onlyCell()
 	// A column that no row has would pass for one that is empty.
 	if last := slices.Max(l.picker.used) + 1; l.column < 0 && last > l.usualWidth && !slices.ContainsFunc(samples, func(rows sample) bool {
@@ -143,6 +158,18 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 		return fmt.Errorf("there is no column %d; the table has %d", last, l.usualWidth)
 	}
 	return nil
+}
+
+// sampleOf returns the sample that holds a row.
+func sampleOf(samples []sample, row *sampleRow) sample {
+	for _, rows := range samples {
+		for i := range rows.rows {
+			if &rows.rows[i] == row {
+				return rows
+			}
+		}
+	}
+	return sample{rows: []sampleRow{*row}}
 }
 
 func (s *splitter) errMissing(missing errNoColumn, header *sampleRow) error {
@@ -206,6 +233,10 @@ func (s *splitter) layoutByName(samples []sample, names []string) (header *sampl
 			if rows.delimiter == ':' && len(samples) > 1 && i > 0 { // such as "Sorted by: phone"
 				continue
 			}
+			if rows.isDataAt(i) {
+				err = s.errMissing(errNoColumn(names[0]), rows.firstRow(1))
+				continue
+			}
 			if i > 0 && row.continues(rows.rows[i-1]) { // such as a contact who prefers "phone"
 				err = fmt.Errorf("%w\nA later row has such a cell; if that row is the header, put an empty line above it",
 					s.errMissing(errNoColumn(names[0]), rows.firstRow(1)))
@@ -239,7 +270,6 @@ func (row sampleRow) wider(other *sampleRow) bool {
 // repeats reports that row is the header of a later file that was joined to the first: it comes some lines
 // below header and has two of its names. The first file's rows must not then pass for a title.
 func (row sampleRow) repeats(header *sampleRow) bool {
-	const mostNames = 100 // which bounds the work in a very wide table
 	texts, shared := row.texts(), 0
 	for _, name := range header.texts()[:min(len(header.cells), mostNames)] {
 		if !blank(name) && slices.ContainsFunc(texts, isNamed(string(name))) {
@@ -311,7 +341,7 @@ func (s *splitter) layoutByNumber(samples []sample) (header *sampleRow, err erro
 
 // dropBanner leaves out the comments above a table, which say nothing of its columns.
 func (s *sample) dropBanner() {
-	for len(s.rows) > 1 && len(spacedComments.strip(trim(s.rows[0].text))) == 0 &&
+	for len(s.rows) > 1 && s.rows[0].isRemark() &&
 		(len(s.rows[0].cells) == 1 || len(s.rows[0].cells) != len(s.rows[len(s.rows)-1].cells)) {
 		s.rows = s.rows[1:]
 	}

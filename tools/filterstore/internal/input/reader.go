@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/text/encoding"
@@ -66,7 +65,6 @@ type Reader struct {
 	size    int64
 	done    atomic.Int64
 	digests []Digest // for each of the files
-	fields  jsonFields
 
 	opened   int        // how many of the files
 	archives []*archive // the zip archives that are being read, the innermost last
@@ -156,19 +154,14 @@ func (r *Reader) read(b *Batch) error {
 	b.reset(r.source)
 	b.First = first
 	end, err := r.format.read(b)
+	if first && r.source.Table != nil {
+		b.Tally.Titles = uint64(r.source.Table.titles)
+	}
 	if end {
 		b.Last = true
 		r.closeFormat()
 	}
-	if end && err == nil && r.atEnd() {
-		err = r.fields.checkAllFound()
-	}
 	return err
-}
-
-// atEnd reports that every input has been opened.
-func (r *Reader) atEnd() bool {
-	return r.opened == len(r.files) && !slices.ContainsFunc(r.archives, func(a *archive) bool { return len(a.members) > 0 })
 }
 
 // openNext opens the next input. If that is a zip archive and no workbook, it leaves r.format nil.
@@ -196,7 +189,7 @@ func (r *Reader) openNext() error {
 }
 
 func (r *Reader) newSplitter() splitter {
-	return splitter{opts: &r.opts, keyType: r.keyType, source: r.source, fields: &r.fields, line: 1}
+	return splitter{opts: &r.opts, keyType: r.keyType, source: r.source, line: 1}
 }
 
 func (r *Reader) closeFormat() {

@@ -129,7 +129,7 @@ func (s *splitter) splitRows(b *Batch, text []byte, final bool) (pos int, err er
 			quote = indexFrom(text, pos, '"')
 		}
 		if end, next := rows.find(pos); l.column >= 0 && next >= 0 && end <= quote && end-pos <= MaxRecord && text[pos] > '#' {
-			if key := l.plainKey(text[pos:end]); bare(key) && (l.column > 0 || l.pastBanner) && !l.header.mayHave(key) {
+			if key := l.plainKey(text[pos:end]); bare(key) && (l.column > 0 || l.pastBanner) && !l.afterGap && !l.header.mayHave(key) {
 				b.add(key, text[pos:end], s.line)
 				rows.next, rows.lineCount = next, 1
 				continue
@@ -141,7 +141,7 @@ func (s *splitter) splitRows(b *Batch, text []byte, final bool) (pos int, err er
 		if rows.lineCount > 1 && !s.opts.Multiline && l.swallowsRows(rows.row) {
 			return pos, errSwallowed
 		}
-		if l.header.movedIn(rows.fields, l.picker.used) {
+		if l.isLaterHeader(rows.fields) {
 			return pos, errLaterHeader
 		}
 		s.addRow(b, rows.row, rows.fields)

@@ -10,6 +10,7 @@ type Table struct {
 	Header    string // as it was written, if there is one
 
 	oneColumn, noQuotes bool // how its rows were cut
+	titles              int  // how many rows stand above the header
 }
 
 // Cells calls use with each cell of a row: as it was written, and as a spreadsheet shows it.

@@ -62,11 +62,11 @@ type splitter struct {
 	opts    *Options
 	keyType string
 	source  *Source
-	fields  *jsonFields // shared by all inputs
-	line    int64       // the number of the line at which the next text begins
+	line    int64 // the number of the line at which the next text begins
 
 	layout    *layout // nil for a list
 	list      list
+	fields    jsonFields
 	judged    bool   // later lines can no longer change what the input is taken for
 	head      []byte // until then, the text that has been split
 	suspicion error  // what is wrong with the lines so far, unless later ones show otherwise
@@ -127,6 +127,11 @@ func (t *text) read(b *Batch) (end bool, err error) {
 		}
 		if err != nil {
 			return false, &Error{t.source.Name, t.line, err}
+		}
+		if final {
+			if err := t.fields.checkAllFound(); err != nil {
+				return false, fmt.Errorf("%s: %w", t.source.Name, err)
+			}
 		}
 		full := n < size || b.size() >= t.opts.BatchKeys || total >= t.opts.BatchBytes
 		if final || full && b.size() > 0 {

@@ -22,7 +22,9 @@ type workbookFormat struct {
 	book   *xlsx.Book
 	rows   *xlsx.Rows
 	ahead  []xlsx.Row // read for the layout, and still to be given out
+	merged mergedCells
 	cells  [][]byte
+	asCSV  rowScanner
 }
 
 func newWorkbook(s *stream, archive *zip.Reader, split splitter) (format, error) {
@@ -32,6 +34,10 @@ func newWorkbook(s *stream, archive *zip.Reader, split splitter) (format, error)
 	}
 	w := &workbookFormat{splitter: split, stream: s, book: book}
 	sheet, err := chooseSheet(book, split.opts.Sheet)
+	if err == nil {
+		w.merged.open = map[int]openMerge{}
+		w.merged.ahead, err = book.Merges(sheet)
+	}
 	if err == nil {
 		w.rows, err = book.Rows(sheet)
 	}
@@ -142,13 +148,17 @@ func (w *workbookFormat) findHeader() (err error) {
 	if err != nil {
 		return err
 	}
-	w.source.Table = &Table{Delimiter: ',', LineEnd: "\n"}
+	if err := w.bind([]sample{first}, header); err != nil {
+		return err
+	}
+	w.source.Table = &Table{Delimiter: ',', LineEnd: "\n", titles: w.layout.titles}
 	if header != nil {
 		at := slices.IndexFunc(w.ahead, func(row xlsx.Row) bool { return row.Number == header.lines })
 		w.source.Table.Header, w.source.TypedHeader, w.ahead = string(header.text), w.ahead[at].Cells, w.ahead[at+1:]
 		w.line = header.lines + 1
+		w.layout.width = max(usedWidth(header.cells), slices.Max(w.layout.picker.used)+1) // its cells were padded
 	}
-	return w.bind([]sample{first}, header)
+	return nil
 }
 
 func isBlankRow(row xlsx.Row) bool {
@@ -176,6 +186,7 @@ func (w *workbookFormat) read(b *Batch) (end bool, err error) {
 		if isBlankRow(row) {
 			continue
 		}
+		w.layout.afterGap = w.layout.afterGap || w.layout.width > 1 && w.line < row.Number
 		// A sheet leaves out its empty rows, which --mark must answer to line up with a data frame.
 		for ; w.opts.EveryLine && w.line < row.Number && b.size() < w.opts.BatchKeys; w.line++ {
 			b.skip(w.opts, nil, w.line)
@@ -184,33 +195,52 @@ func (w *workbookFormat) read(b *Batch) (end bool, err error) {
 			w.ahead = slices.Insert(w.ahead, 0, row)
 			break
 		}
-		w.addTypedRow(b, row)
+		if err := w.addTypedRow(b, row); err != nil {
+			return false, &Error{w.source.Name, row.Number, err}
+		}
 		w.line, held = row.Number+1, held+cellSize*len(row.Cells)
 	}
 	return false, nil
 }
 
-func (w *workbookFormat) addTypedRow(b *Batch, row xlsx.Row) {
-	p, start := w.layout.picker, len(b.buf)
-	b.buf = appendCSV(b.buf, row.Cells, w.layout.usualWidth)
+func (w *workbookFormat) addTypedRow(b *Batch, row xlsx.Row) error {
+	l, p, start := w.layout, w.layout.picker, len(b.buf)
+	b.buf = appendCSV(b.buf, row.Cells, l.usualWidth)
 	text := b.buf[start:]
 	b.typed = append(b.typed, row)
 
-	w.cells = append(w.cells[:0], make([][]byte, min(slices.Max(p.used)+1, maxColumns))...)
+	w.asCSV.lineEnds, w.asCSV.delimiter = newLineEnds(text, true), ','
+	if _, err := w.asCSV.scan(0); err != nil {
+		return err
+	}
+	if l.isLaterHeader(w.asCSV.fields) {
+		return errLaterHeader
+	}
 	fault := ""
+	if width := usedWidth(w.asCSV.fields); l.width > 0 && width > l.width {
+		fault = fmt.Sprintf("the row has a cell in column %d and the header ends at %d; move the cell, or give its column a name", width, l.width)
+	}
+	for index, cell := range row.Cells {
+		if cell.Type == xlsx.Unknown && !slices.Contains(p.used, index) {
+			b.Tally.Formulas++
+		}
+	}
+	w.merged.enter(row, p.used)
+	w.cells = append(w.cells[:0], make([][]byte, min(slices.Max(p.used)+1, maxColumns))...)
 	for _, index := range p.used {
-		if index < len(row.Cells) {
-			start := len(b.buf)
-			b.buf = append(b.buf, row.Cells[index].String()...)
-			w.cells[index], fault = b.buf[start:], cmp.Or(fault, row.Cells[index].Fault())
+		if index < len(w.cells) {
+			cell, start := w.merged.cell(row, index), len(b.buf)
+			b.buf = append(b.buf, cell.String()...)
+			w.cells[index], fault = b.buf[start:], cmp.Or(fault, cell.Fault())
 		}
 	}
 	// A row that --where leaves out may hold anything.
 	if fault != "" && len(w.cells) >= p.needed && p.selects(w.cells) {
 		b.Bad = append(b.Bad, Bad{Line: row.Number, Row: text, Reason: fault})
-		return
+	} else {
+		p.pick(b, row.Number, text, w.cells)
 	}
-	p.pick(b, row.Number, text, w.cells)
+	return nil
 }
 
 func (w *workbookFormat) close() {

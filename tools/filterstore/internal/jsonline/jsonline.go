@@ -9,7 +9,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // maxDepth is how deep objects and arrays may lie within each other.
@@ -34,6 +39,8 @@ type Value struct {
 	Kind  Kind
 	Text  []byte
 	exact bool // the field's name has the path's letter case
+	// blocked says that the path leads into something other than an object, which may hide the key.
+	blocked bool
 }
 
 // A Finder looks for the same fields in many lines. Its calls must not run beside each other.
@@ -53,8 +60,17 @@ type path struct {
 	exact bool // so far in the same letter case
 }
 
+func (p *path) leadsInto(name []byte) bool {
+	return len(name) < len(p.rest) && p.rest[len(name)] == '.' && bytes.EqualFold(p.rest[:len(name)], name)
+}
+
+// isBlank reports that a value, as it is written, holds nothing.
+func isBlank(written []byte) bool {
+	return slices.Contains([]string{`""`, "null", "NaN", "[]"}, string(written))
+}
+
 // NewFinder returns a Finder of the named fields. "a.b" is the field b of the object a, or a field with that
-// very name. Letter case, and spaces around a name, count only where an object has keys under several spellings of it.
+// very name. Letter case, and spaces around a name, do not count, so an object must not have different keys under two spellings of it.
 func NewFinder(names [][]byte) *Finder {
 	f := &Finder{values: make([]Value, len(names))}
 	for i, name := range names {
@@ -66,11 +82,16 @@ func NewFinder(names [][]byte) *Finder {
 // Find returns a Value for each name, which is valid until the next call. The line must be trimmed.
 func (f *Finder) Find(line []byte) ([]Value, error) {
 	for i := range f.values {
-		f.values[i].Kind, f.values[i].Text = Missing, nil
+		f.values[i] = Value{}
 	}
 	f.line, f.hasEscapes, f.fault = line, bytes.IndexByte(line, '\\') >= 0, nil
 	if len(line) == 0 || line[0] != '{' || f.object(0, 0, f.paths) != len(line) {
 		return nil, ErrSyntax
+	}
+	for i := range f.values {
+		if f.values[i].blocked && len(f.values[i].Text) == 0 && f.fault == nil {
+			f.fault = fmt.Errorf("the way to the field %q leads through an array or a single value, and not an object", f.paths[i].rest)
+		}
 	}
 	return f.values, f.fault
 }
@@ -138,6 +159,9 @@ func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
 	}
 	for i := range paths {
 		p := &paths[i]
+		if p.leadsInto(name) && c != '{' && end != broken && !isBlank(f.line[pos:end]) {
+			f.values[p.index].blocked = true
+		}
 		if len(p.rest) != len(name) && len(p.rest) != len(bare) || end == broken {
 			continue
 		}
@@ -152,7 +176,7 @@ func (f *Finder) member(name []byte, pos, depth int, paths []path) (end int) {
 func (f *Finder) innerObject(name []byte, pos, depth int, paths []path) int {
 	below := make([]path, 0, 4)
 	for _, p := range paths {
-		if n := len(name); n < len(p.rest) && p.rest[n] == '.' && bytes.EqualFold(p.rest[:n], name) {
+		if n := len(name); p.leadsInto(name) {
 			below = append(below, path{p.index, p.rest[n+1:], p.exact && bytes.Equal(p.rest[:n], name)})
 		}
 	}
@@ -178,12 +202,9 @@ func (f *Finder) keep(index int, exact bool, written []byte, escaped bool) {
 	if v.Kind != Missing && v.exact == exact {
 		f.fault = fmt.Errorf("the field %q is there twice", f.paths[index].rest)
 	}
-	// Of two spellings, one that holds a key goes before one that is blank, and then the exact one goes first.
-	if v.Kind != Missing {
-		had, has := len(v.Text) > 0, !slices.Contains([]string{`""`, "null", "NaN"}, string(written))
-		if had && !has || had == has && v.exact {
-			return
-		}
+	earlier := v.Text // under another spelling of the name
+	if len(earlier) > 0 && isBlank(written) {
+		return
 	}
 	v.Kind, v.Text, v.exact = Text, written, exact
 	switch word := written; {
@@ -201,14 +222,36 @@ func (f *Finder) keep(index int, exact bool, written []byte, escaped bool) {
 	default:
 		f.fault = ErrSyntax
 	}
+	if len(earlier) > 0 && !bytes.Equal(earlier, v.Text) && f.fault == nil {
+		f.fault = fmt.Errorf("the field %q is there under two spellings, with different values; rename one", f.paths[index].rest)
+	}
 }
 
 func (f *Finder) unescape(quoted []byte) []byte {
 	var text string
 	if json.Unmarshal(quoted, &text) != nil {
 		f.fault = ErrSyntax
+	} else if strings.ContainsRune(text, utf8.RuneError) {
+		return unescapeLosslessly(quoted[1 : len(quoted)-1])
 	}
 	return []byte(text)
+}
+
+// escape matches a surrogate pair, or any other one escape.
+var escape = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.`)
+
+// unescapeLosslessly decodes a valid string in which encoding/json would make different keys alike, by putting U+FFFD
+// for each half of a surrogate pair and each byte that is not UTF-8. A half gets the three bytes of its own number.
+func unescapeLosslessly(text []byte) []byte {
+	return escape.ReplaceAllFunc(text, func(written []byte) []byte {
+		unit, err := strconv.ParseUint(string(written[2:]), 16, 16)
+		if err == nil && utf16.IsSurrogate(rune(unit)) {
+			return []byte{0xE0 | byte(unit>>12), 0x80 | byte(unit>>6)&0x3F, 0x80 | byte(unit)&0x3F}
+		}
+		var char string
+		_ = json.Unmarshal(slices.Concat([]byte{'"'}, written, []byte{'"'}), &char) // the whole string was valid
+		return []byte(char)
+	})
 }
 
 // skipString also reports whether the string has an escape.

@@ -9,16 +9,21 @@ import (
 )
 
 func TestFind(t *testing.T) {
+	const blocked = `the way to the field "a.b" leads through an array or a single value, and not an object`
 	f := NewFinder([][]byte{[]byte("a.b")})
 	for line, want := range map[string]string{
 		`{"a":{"b":"x"}}`: "x",
 		`{ "b": "no", "A" : { "c": [1, {"b": 2}, "]"], "B": -1.5e3 } }`: "-1.5e3",
 		`{"a.b":"caf\u00e9 \ud83d\ude00 \"\\\/"}`:                       "café 😀 \"\\/",
 		`{"\u0061":{"b":true}}`:                                         "true",
-		`{"a":{"B":"no","b":"x"}}`:                                      "x",
-		`{"a":{"b":"x","B":"no"}}`:                                      "x",
+		`{"a":{"B":"x","b":"x"}}`:                                       "x",
+		`{"a.b":"\ud83d\\ud83d\n\uD83D\uDE00\uDC00\ufffd"}`:             "\xed\xa0\xbd\\ud83d\n😀\xed\xb0\x80\ufffd",
+		`{"a":"other","a.b":"x"}`:                                       "x",
+		`{"a":[{"b":"x"}]}`:                                             blocked,
+		`{"a":"{\"b\":1}"}`:                                             blocked,
+		`{"a":{"b":"x","B":"y"}}`:                                       `the field "a.b" is there under two spellings, with different values; rename one`,
 		`{"a":{"b":NaN}}`:                                               "",
-		`{"a":[{"b":"no"}],"c":{"a":{"b":"no"}}}`:                       "",
+		`{"a":[],"c":{"a":{"b":"no"}}}`:                                 "",
 		`{"a":{"b":"x","b":"y"}}`:                                       `the field "a.b" is there twice`,
 		`{"a":{"b":["x"]}}`:                                             `the field "a.b" holds an object or an array, and not one key`,
 		`{"a":{"b":"x"}`:                                                ErrSyntax.Error(),
@@ -49,7 +54,7 @@ func FuzzFind(f *testing.F) {
 			t.Fatal("valid JSON was refused")
 		}
 		var want string
-		if err == nil && json.Unmarshal(object["7"], &want) == nil && string(values[0].Text) != want {
+		if err == nil && json.Unmarshal(object["7"], &want) == nil && utf8.Valid(values[0].Text) && string(values[0].Text) != want {
 			t.Fatalf("got %q; want %q", values[0].Text, want)
 		}
 	})
@@ -67,7 +72,7 @@ func BenchmarkFind(b *testing.B) {
 }
 
 func TestBlankSpellingHidesNoKey(t *testing.T) {
-	for _, line := range []string{`{"phone":"","Phone":"5"}`, `{"Phone":"5","phone":null}`, `{"phone ":"5"}`, `{"Phone":"6","phone":"5"}`} {
+	for _, line := range []string{`{"phone":"","Phone":"5"}`, `{"Phone":"5","phone":null}`, `{"phone ":"5"}`} {
 		values, err := NewFinder([][]byte{[]byte("phone")}).Find([]byte(line))
 		if err != nil || string(values[0].Text) != "5" {
 			t.Errorf("%s gives %+v, %v", line, values, err)

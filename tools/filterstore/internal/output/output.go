@@ -132,8 +132,10 @@ func (o *Output) checkFormat(b *input.Batch, s *Selection) error {
 		return fmt.Errorf("only the rows of a Parquet file come out as Parquet; choose another name for %s", o.name)
 	case b.Source.JSON && o.workbook != nil:
 		return fmt.Errorf("JSON Lines come out as they were written; name a .jsonl file in place of %s", o.name)
-	case b.Source.Sheet != "" && o.isNamed(".xls", ".xlsm", ".xlsb", ".ods"):
-		return fmt.Errorf("the rows of a workbook come out as .xlsx or CSV; choose another name for %s", o.name)
+	case o.isNamed(".xls", ".xlsm", ".xlsb", ".ods"):
+		return fmt.Errorf("rows come out as .xlsx or CSV, and in no other format of a spreadsheet; choose another name for %s", o.name)
+	case o.isNamed(".gz", ".zst", ".zip", ".bz2", ".xz", ".7z"):
+		return fmt.Errorf("the output is not compressed; choose another name for %s, and compress the file afterwards", o.name)
 	}
 	return nil
 }

@@ -85,11 +85,17 @@ func (r *Rows) beginRow(element xml.StartElement) error {
 	return nil
 }
 
-// readCell reads the cell that follows a column, and returns its own column. Both count from 1.
-func (r *Rows) readCell(element xml.StartElement, before int) (column int, err error) {
-	for _, letter := range []byte(strings.TrimRight(attribute(element, "r"), "0123456789")) {
+// columnNumber gives 1 for "A", and 27 for "AA".
+func columnNumber(letters string) (column int) {
+	for _, letter := range []byte(letters) {
 		column = min(26*column+int(letter|0x20-'a')+1, maxColumns+1)
 	}
+	return column
+}
+
+// readCell reads the cell that follows a column, and returns its own column. Both count from 1.
+func (r *Rows) readCell(element xml.StartElement, before int) (column int, err error) {
+	column = columnNumber(strings.TrimRight(attribute(element, "r"), "0123456789"))
 	if column == 0 {
 		column = before + 1
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -152,6 +153,24 @@ func FuzzRows(f *testing.F) {
 					t.Fatalf("%+v has no text", cell)
 				}
 			}
+		}
+	})
+}
+
+// FuzzMerges puts the tags at any distance from the start, so that a read may end within one.
+func FuzzMerges(f *testing.F) {
+	f.Add(uint16(65480), `<mergeCell ref="A99999999999:ZZZZ1"/>`)
+	f.Fuzz(func(t *testing.T, padding uint16, rest string) {
+		packed := pack(t, "", strings.Repeat(" ", int(padding))+`<x:mergeCell ref="B2:AA30"/>`+rest)
+		archive, _ := zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
+		book, err := Open(archive)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer book.Close()
+		merges, err := book.Merges(book.Sheets[0])
+		if !slices.Contains(merges, Merge{Top: 2, Bottom: 30, Left: 1, Right: 26}) {
+			t.Fatalf("got %v, %v", merges, err)
 		}
 	})
 }
