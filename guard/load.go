@@ -2,6 +2,7 @@ package guard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -25,7 +26,10 @@ type Loader interface {
 // other processes.
 type loadRecorder interface {
 	loaded() (bool, error)
-	recordLoaded() error
+	// mark returns a text that stands for the present contents, and changes when they are replaced.
+	mark() (string, error)
+	// record notes that the contents of that mark are loaded.
+	record(mark string) error
 }
 
 // refiller is a Filter that can lose adds, and then fails until it is refilled.
@@ -39,6 +43,10 @@ type refiller interface {
 // takes nothing away, so other processes may insert meanwhile. A Redis filter
 // that has lost adds answers again afterwards, in every process.
 func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
+	mark, err := g.mark() // before the scan, whose keys a replacement would drop
+	if err != nil {
+		return err
+	}
 	fill := func(add func(keys [][]byte) error) error {
 		// The filter may have lost the key of a row that is committed after the scan.
 		if open := g.inserts.keys(); len(open) > 0 {
@@ -48,7 +56,6 @@ func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
 		}
 		return scan.inBatches(ctx, add)
 	}
-	var err error
 	if filter, ok := g.filter.(refiller); ok {
 		err = filter.Refill(ctx, fill)
 	} else {
@@ -57,14 +64,19 @@ func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
 	if err != nil {
 		return err
 	}
-	return g.MarkLoaded()
+	return g.record(mark)
 }
 
 // Rebuild is like Load but replaces the filter's contents through loader, which
 // sheds the keys of deleted rows. Rows inserted through this Guard are kept
 // however their commits fall against the scan. If the scan fails, the filter is
-// unchanged. The caller closes loader.
+// unchanged. The caller closes loader. If its commit turns out not to have
+// replaced this Guard's [Local] filter, Rebuild fails and marks nothing.
 func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error {
+	before, err := g.mark()
+	if err != nil {
+		return err
+	}
 	if err := loader.AddBatch(g.inserts.beginRebuild()); err != nil {
 		return err
 	}
@@ -74,7 +86,14 @@ func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error 
 	if err := loader.CommitContext(ctx); err != nil {
 		return err
 	}
-	return g.MarkLoaded()
+	after, err := g.mark()
+	if err != nil {
+		return err
+	}
+	if after != "" && after == before {
+		return errors.New("guard: the loader did not replace this guard's filter; pass the one that Store.Rebuild returns for its name")
+	}
+	return g.record(after)
 }
 
 // MarkLoaded declares that the filter holds the key of every row, so that Get
@@ -82,28 +101,38 @@ func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error 
 // A [Local] filter keeps the mark durably; any other needs it after each New,
 // and nothing checks it: if the filter may have been created anew, call Load.
 func (g *Guard[V]) MarkLoaded() error {
-	if filter, ok := g.filter.(loadRecorder); ok {
-		if err := filter.recordLoaded(); err != nil {
-			return fmt.Errorf("guard: marking the filter as loaded: %w", err)
-		}
+	mark, err := g.mark()
+	if err != nil {
+		return err
 	}
-	g.loaded.Store(true)
+	return g.record(mark)
+}
+
+// mark returns "" for a filter that is no loadRecorder.
+func (g *Guard[V]) mark() (string, error) {
+	if filter, ok := g.filter.(loadRecorder); ok {
+		return filter.mark()
+	}
+	return "", nil
+}
+
+func (g *Guard[V]) record(mark string) error {
+	filter, ok := g.filter.(loadRecorder)
+	if !ok {
+		g.loaded.Store(true)
+		return nil
+	}
+	if err := filter.record(mark); err != nil {
+		return fmt.Errorf("guard: marking the filter as loaded: %w", err)
+	}
 	return nil
 }
 
 func (g *Guard[V]) isLoaded() (bool, error) {
-	if g.loaded.Load() {
-		return true, nil
+	if filter, ok := g.filter.(loadRecorder); ok {
+		return filter.loaded()
 	}
-	filter, ok := g.filter.(loadRecorder)
-	if !ok {
-		return false, nil
-	}
-	if loaded, err := filter.loaded(); err != nil || !loaded {
-		return false, err
-	}
-	g.loaded.Store(true)
-	return true, nil
+	return g.loaded.Load(), nil
 }
 
 // inBatches hands the scanned keys to flush. It fails if any key was dropped,

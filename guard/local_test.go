@@ -106,3 +106,57 @@ func TestLocalRefusesAWindow(t *testing.T) {
 		t.Error("a filter with a TTL was accepted")
 	}
 }
+
+func TestLocalIsUnloadedByAnotherRebuild(t *testing.T) {
+	dir, db := t.TempDir(), new(table)
+	check(t, db.commit("old")())
+	store, _ := newStore(t, dir, localConfig)
+	writer := guardOn(t, store, db)
+	reader := guardOn(t, openStore(t, dir, &filterstore.Options{ReadOnly: true}), db)
+	empty := func() {
+		loader, err := store.Rebuild("rows", localConfig)
+		check(t, err)
+		check(t, loader.Commit())
+		time.Sleep(time.Millisecond) // for the trust in the mark to end
+	}
+	wantLoaded := func(want bool) {
+		t.Helper()
+		for _, g := range []*guard.Guard[string]{writer, reader, guardOn(t, store, db)} {
+			wantRow(t, g, "old")
+			if g.Stats().Loaded != want {
+				t.Errorf("Loaded is not %v", want)
+			}
+		}
+	}
+	for range 2 {
+		check(t, writer.Load(t.Context(), db.scan))
+		wantLoaded(true)
+		empty()
+		wantLoaded(false)
+	}
+	check(t, writer.Load(t.Context(), func(context.Context, func(string) error) error {
+		empty()
+		return nil
+	}))
+	wantLoaded(false)
+}
+
+func TestLocalBelievesTheMarkOfTheFirstRelease(t *testing.T) {
+	store, f := newStore(t, t.TempDir(), localConfig)
+	check(t, f.SetCursor([]byte("guard: loaded")))
+	wantStats(t, guardOn(t, store, new(table)), guard.Stats{Loaded: true})
+}
+
+func TestLocalRefusesTheLoaderOfAnotherFilter(t *testing.T) {
+	db := new(table)
+	check(t, db.commit("old")())
+	store, _ := newStore(t, t.TempDir(), localConfig)
+	g := guardOn(t, store, db)
+	loader, err := store.Rebuild("other", localConfig)
+	check(t, err)
+	defer loader.Close()
+	if g.Rebuild(t.Context(), loader, db.scan) == nil {
+		t.Error("the loader was accepted")
+	}
+	wantRow(t, g, "old")
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/guardmark"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -59,7 +60,10 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace, fo
 				return err
 			}
 		}
-		return f.Replace(ctx, stream)
+		if err := f.Replace(ctx, stream); err != nil {
+			return err
+		}
+		return guardmark.Clear(f)
 	})
 	switch {
 	case a.ctx.Err() != nil && err != nil:
