@@ -151,3 +151,13 @@ func (f *Filter) History() (History, error) {
 	}
 	return h, nil
 }
+
+// Edition returns a number that changes whenever a rebuild or [Filter.Replace] replaces the filter's
+// contents, and at no other time. It changes before any lookup sees the new contents, so a
+// caller that gets the same number before and after a lookup knows which contents answered.
+func (f *Filter) Edition() (uint64, error) {
+	if err := f.catchUp(); err != nil {
+		return 0, err
+	}
+	return f.record.Load().Edition, nil
+}

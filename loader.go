@@ -363,6 +363,7 @@ func (w *rewrite) asContents(layers []format.Layer, action Action, bound uint64)
 	entry, err := w.filter.approve(w.Ctx, action, Outcome{Count: ofAllEpochs, Added: ofAllEpochs})
 	return func(r *format.Filter) {
 		r.Settings, r.Layers, r.Adopted, r.Runs = w.Settings, layers, nil, nil
+		r.Edition = format.NewID()
 		r.Note(entry)
 		w.filter.setAccepted(r, keys)
 	}, err

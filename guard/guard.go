@@ -111,12 +111,16 @@ func (g *Guard[V]) Get(ctx context.Context, key string) (V, error) {
 }
 
 func (g *Guard[V]) rulesOut(ctx context.Context, key string) (bool, error) {
-	// In this order: an "absent" from before the load ended means nothing.
-	if loaded, err := g.isLoaded(); !loaded {
+	// In this order: an "absent" from before the load ended means nothing, and nor does one from other contents.
+	loaded, before, err := g.isLoaded()
+	if !loaded {
 		return false, err
 	}
-	found, err := g.filter.Has(ctx, []byte(key))
-	return !found && err == nil, err
+	if found, err := g.filter.Has(ctx, []byte(key)); found || err != nil {
+		return false, err
+	}
+	after, err := g.edition()
+	return err == nil && after == before, err
 }
 
 // share starts a lookup of key, or joins the one that is running.
@@ -146,7 +150,7 @@ func (g *Guard[V]) share(ctx context.Context, key string) (value V, joined bool,
 
 // Stats returns the current counts.
 func (g *Guard[V]) Stats() Stats {
-	loaded, _ := g.isLoaded() // Get reports the error
+	loaded, _, _ := g.isLoaded() // Get reports the error
 	return Stats{
 		Loaded:       loaded,
 		Rejected:     g.rejected.Load(),

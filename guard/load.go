@@ -25,11 +25,10 @@ type Loader interface {
 // loadRecorder is a Filter that remembers being loaded, for later runs and
 // other processes.
 type loadRecorder interface {
-	loaded() (bool, error)
-	// mark returns a text that stands for the present contents, and changes when they are replaced.
-	mark() (string, error)
-	// record notes that the contents of that mark are loaded.
-	record(mark string) error
+	// edition returns a number that changes when the contents are replaced.
+	edition() (uint64, error)
+	loaded(edition uint64) (bool, error)
+	record(edition uint64) error
 }
 
 // refiller is a Filter that can lose adds, and then fails until it is refilled.
@@ -43,7 +42,7 @@ type refiller interface {
 // takes nothing away, so other processes may insert meanwhile. A Redis filter
 // that has lost adds answers again afterwards, in every process.
 func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
-	mark, err := g.mark() // before the scan, whose keys a replacement would drop
+	edition, err := g.edition() // before the scan, whose keys a replacement would drop
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
 	if err != nil {
 		return err
 	}
-	return g.record(mark)
+	return g.record(edition)
 }
 
 // Rebuild is like Load but replaces the filter's contents through loader, which
@@ -73,7 +72,7 @@ func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
 // unchanged. The caller closes loader. If its commit turns out not to have
 // replaced this Guard's [Local] filter, Rebuild fails and marks nothing.
 func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error {
-	before, err := g.mark()
+	before, err := g.edition()
 	if err != nil {
 		return err
 	}
@@ -86,11 +85,11 @@ func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error 
 	if err := loader.CommitContext(ctx); err != nil {
 		return err
 	}
-	after, err := g.mark()
+	after, err := g.edition()
 	if err != nil {
 		return err
 	}
-	if after != "" && after == before {
+	if _, hasEditions := g.filter.(loadRecorder); hasEditions && after == before {
 		return errors.New("guard: the loader did not replace this guard's filter; pass the one that Store.Rebuild returns for its name")
 	}
 	return g.record(after)
@@ -101,38 +100,43 @@ func (g *Guard[V]) Rebuild(ctx context.Context, loader Loader, scan Scan) error 
 // A [Local] filter keeps the mark durably; any other needs it after each New,
 // and nothing checks it: if the filter may have been created anew, call Load.
 func (g *Guard[V]) MarkLoaded() error {
-	mark, err := g.mark()
+	edition, err := g.edition()
 	if err != nil {
 		return err
 	}
-	return g.record(mark)
+	return g.record(edition)
 }
 
-// mark returns "" for a filter that is no loadRecorder.
-func (g *Guard[V]) mark() (string, error) {
+// edition returns 0 for a filter that is no loadRecorder.
+func (g *Guard[V]) edition() (uint64, error) {
 	if filter, ok := g.filter.(loadRecorder); ok {
-		return filter.mark()
+		return filter.edition()
 	}
-	return "", nil
+	return 0, nil
 }
 
-func (g *Guard[V]) record(mark string) error {
+func (g *Guard[V]) record(edition uint64) error {
 	filter, ok := g.filter.(loadRecorder)
 	if !ok {
 		g.loaded.Store(true)
 		return nil
 	}
-	if err := filter.record(mark); err != nil {
+	if err := filter.record(edition); err != nil {
 		return fmt.Errorf("guard: marking the filter as loaded: %w", err)
 	}
 	return nil
 }
 
-func (g *Guard[V]) isLoaded() (bool, error) {
-	if filter, ok := g.filter.(loadRecorder); ok {
-		return filter.loaded()
+// isLoaded reports whether the filter is loaded, and of which edition that is said.
+func (g *Guard[V]) isLoaded() (loaded bool, edition uint64, err error) {
+	filter, ok := g.filter.(loadRecorder)
+	if !ok {
+		return g.loaded.Load(), 0, nil
 	}
-	return g.loaded.Load(), nil
+	if edition, err = filter.edition(); err == nil {
+		loaded, err = filter.loaded(edition)
+	}
+	return loaded, edition, err
 }
 
 // inBatches hands the scanned keys to flush. It fails if any key was dropped,

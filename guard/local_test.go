@@ -1,6 +1,7 @@
 package guard_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"testing"
@@ -110,14 +111,13 @@ func TestLocalRefusesAWindow(t *testing.T) {
 func TestLocalIsUnloadedByAnotherRebuild(t *testing.T) {
 	dir, db := t.TempDir(), new(table)
 	check(t, db.commit("old")())
-	store, _ := newStore(t, dir, localConfig)
+	store, f := newStore(t, dir, localConfig)
 	writer := guardOn(t, store, db)
 	reader := guardOn(t, openStore(t, dir, &filterstore.Options{ReadOnly: true}), db)
 	empty := func() {
 		loader, err := store.Rebuild("rows", localConfig)
 		check(t, err)
 		check(t, loader.Commit())
-		time.Sleep(time.Millisecond) // for the trust in the mark to end
 	}
 	wantLoaded := func(want bool) {
 		t.Helper()
@@ -139,6 +139,11 @@ func TestLocalIsUnloadedByAnotherRebuild(t *testing.T) {
 		return nil
 	}))
 	wantLoaded(false)
+
+	check(t, writer.Load(t.Context(), db.scan))
+	var export bytes.Buffer
+	check(t, errors.Join(f.Export(t.Context(), &export), f.Replace(t.Context(), &export)))
+	wantLoaded(false) // the export may be older than some rows
 }
 
 func TestLocalBelievesTheMarkOfTheFirstRelease(t *testing.T) {

@@ -57,6 +57,7 @@ type Filter struct {
 	Settings
 	window.State
 	History
+	Edition  uint64    `json:"edition,omitempty"`  // a new number at each replacement of the contents
 	Expires  int64     `json:"expires,omitempty"`  // when the filter is deleted, in Unix nanoseconds
 	Accepted uint64    `json:"accepted,omitempty"` // keys in the layers and runs of a fixed filter whose layers can only estimate them
 	Cursor   []byte    `json:"cursor,omitempty"`

@@ -29,6 +29,15 @@ func openGuest(t *testing.T, dir string) *filterstore.Store {
 	return guest
 }
 
+// wantNoGuests waits, because it is the writer that clears up after a guest that was killed, and on Windows after any.
+func wantNoGuests(t *testing.T, writer *Store) {
+	t.Helper()
+	inbox.AwaitEmpty(t.Context(), writer.Dir, time.Minute)
+	if left, _ := os.ReadDir(filepath.Join(writer.Dir, inbox.Name)); len(left) > 0 {
+		t.Errorf("guests have left %v", left)
+	}
+}
+
 func TestGuestMakesEveryChange(t *testing.T) {
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
 		writer, keys, ctx := NewStore(t), KeyRange(0, 3000), t.Context()
@@ -63,9 +72,7 @@ func TestGuestMakesEveryChange(t *testing.T) {
 		if names, err := writer.Filters(); err != nil || !slices.Equal(names, []string{"g"}) {
 			t.Errorf("the filters are %q, %v", names, err)
 		}
-		if _, err := os.Stat(filepath.Join(writer.Dir, inbox.Name)); err == nil {
-			t.Error("the inbox is left behind")
-		}
+		wantNoGuests(t, writer)
 	})
 }
 
@@ -242,10 +249,7 @@ func TestKillDuringHandOver(t *testing.T) {
 			for _, line := range killAfter(t, writer.Dir, "guest", wait) {
 				acknowledged, _ = strconv.Atoi(line)
 			}
-			inbox.AwaitEmpty(t.Context(), writer.Dir, time.Minute)
-			if left, _ := os.ReadDir(filepath.Join(writer.Dir, inbox.Name)); len(left) > 0 {
-				t.Errorf("the killed guest has left %v", left)
-			}
+			wantNoGuests(t, writer)
 		} else {
 			Must(t, writer.Close())
 			var guest sync.WaitGroup

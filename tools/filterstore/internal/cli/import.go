@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
-	"github.com/filterstore/filterstore/internal/guardmark"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -60,10 +59,7 @@ func (a *app) importFilter(s localStore, name string, file *os.File, replace, fo
 				return err
 			}
 		}
-		if err := f.Replace(ctx, stream); err != nil {
-			return err
-		}
-		return guardmark.Clear(f)
+		return f.Replace(ctx, stream)
 	})
 	switch {
 	case a.ctx.Err() != nil && err != nil:
