@@ -74,6 +74,9 @@ func (l *layer) findAdopted(w *workspace, keys [][]byte, found []bool) error {
 // hasWithAdopted sets dst for the keys from an index on. It reads the adopted
 // layers and, with ownToo, the filter's own contents, all of one moment.
 func (f *Filter) hasWithAdopted(dst []bool, keys batch, at int, ownToo bool) error {
+	if keys.values != nil {
+		return errAdoptedValues
+	}
 	w := workspaces.Get().(*workspace)
 	defer workspaces.Put(w)
 	texts, values := keys.texts(at, len(dst)), sized(&w.values, len(dst))

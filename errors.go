@@ -62,5 +62,6 @@ const (
 	errNoRemove      unsupported = "this kind of filter cannot remove keys; the kinds Counting and Exact can"
 	errNoAddIfNew    unsupported = "a Counting filter has no AddIfNew: a key skipped as a false positive could later be removed in another's place"
 	errAdoptedSource unsupported = "it has the bits of another library's filter, which cannot be joined with others; join the others into it instead"
+	errAdoptedValues unsupported = "the bits of another library's filter can only be asked with the keys themselves"
 	errNotExact      unsupported = "only Exact filters know their members"
 )

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/keys/keyhash"
 )
@@ -42,14 +43,15 @@ func (k *valuer) numberValue(n uint64) (uint64, error) {
 	return k.keyType.HashUint64(n)
 }
 
-// batch is keys in one of their three forms.
+// batch is keys in one of their forms.
 type batch struct {
 	keys    [][]byte
 	strings []string
 	numbers []uint64
+	values  []uint64 // from Normalize
 }
 
-func (b batch) len() int { return len(b.keys) + len(b.strings) + len(b.numbers) }
+func (b batch) len() int { return len(b.keys) + len(b.strings) + len(b.numbers) + len(b.values) }
 
 // texts returns n keys from an index on as bytes.
 func (b batch) texts(at, n int) [][]byte {
@@ -70,6 +72,8 @@ func (b batch) texts(at, n int) [][]byte {
 // values fills dst from the keys that start at an index.
 func (k *valuer) values(dst []uint64, b batch, at int) (err error) {
 	switch end := at + len(dst); {
+	case b.values != nil:
+		copy(dst, b.values[at:end])
 	case b.numbers != nil && k.exact:
 		err = k.keyType.NumberUint64Batch(dst, b.numbers[at:end])
 	case b.numbers != nil:
@@ -158,6 +162,16 @@ func (f *Filter) Normalize(dst []uint64, keys [][]byte) ([]uint64, error) {
 	}
 	return dst, nil
 }
+
+// HasNormalized is [Filter.HasBatch] for values that [Filter.Normalize] of this filter has
+// returned, which saves hashing the keys again. Adopted bits can only be asked
+// with the keys themselves, so a filter that has them gives [errors.ErrUnsupported].
+func (f *Filter) HasNormalized(dst []bool, values []uint64) ([]bool, error) {
+	return f.hasBatch(dst, batch{values: values})
+}
+
+// AddNormalized is [Filter.AddBatch] for values that [Filter.Normalize] of this filter has returned.
+func (f *Filter) AddNormalized(values []uint64) error { return f.changeValues(values, format.Add) }
 
 // bytesOf lends a string to a call that only reads it.
 func bytesOf(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

@@ -251,3 +251,17 @@ func TestLongCallsReportAndStop(t *testing.T) {
 		}
 	})
 }
+
+func TestNormalizedValuesStandForTheirKeys(t *testing.T) {
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		f := Create(t, NewStore(t), "f", filterstore.Config{Kind: kind, Keys: "phone:CN", FPRate: 1e-9})
+		keys := KeyRange(0, 40_000)
+		values, err := f.Normalize(nil, keys)
+		Must(t, errors.Join(err, f.AddNormalized(values[:10_000]), f.AddBatch(keys[10_000:20_000])))
+		WantAll(t, f, keys[:20_000])
+		found, err := f.HasNormalized(nil, values)
+		if err != nil || slices.Contains(found[:20_000], false) || slices.Contains(found[20_000:], true) {
+			t.Errorf("the values give other answers than their keys, or %v", err)
+		}
+	})
+}

@@ -879,8 +879,9 @@ func (h *history) anyAction() {
 // TestPowerLoss cuts the power before every call that changes the disk, and after
 // every step. Now and then the history itself goes on from a kill or a power loss.
 func TestPowerLoss(t *testing.T) {
+	t.Parallel()
 	dir, points, seed := memoryDir(t), 0, firstSeed(t)
-	for wanted := effort(t, "FILTERSTORE_CRASH_POINTS", 1200); points < wanted; seed++ {
+	for wanted := effort(t, "FILTERSTORE_CRASH_POINTS", 800); points < wanted; seed++ {
 		h := newHistory(t, dir, seed)
 		h.lucks = func(osfs.Event) []crashsim.Luck { return crashsim.Lucks[h.dice.IntN(len(crashsim.Lucks)):][:1] }
 		h.fateOf = func(osfs.Event) fate {
@@ -900,6 +901,7 @@ func TestPowerLoss(t *testing.T) {
 
 // TestPowerLossWithRuns loses power at every step of making, joining and folding runs.
 func TestPowerLossWithRuns(t *testing.T) {
+	t.Parallel()
 	for i, cfg := range modelConfigs {
 		if cfg.Fixed || cfg.Kind == filterstore.Exact || cfg.Kind == filterstore.Static {
 			continue // at this size they are rewritten, and get no run

@@ -300,6 +300,7 @@ func (p *specimen) eachHarm(path string, stranger *specimen, r *rand.Rand, flips
 }
 
 func TestDamageToEveryFile(t *testing.T) {
+	t.Parallel()
 	boundMemory(t)
 	r, flips, cases := rand.New(rand.NewPCG(firstSeed(t), 0)), effort(t, "FILTERSTORE_FLIPS", 8), 0
 	small, large := newSpecimen(t, 0), newSpecimen(t, 40)

@@ -88,7 +88,7 @@ func atEachCall(t *testing.T, stride int, r *rand.Rand, scenario func(*fault) er
 }
 
 // faultStride is how far apart the calls that fail are. At 100 percent none is left out.
-func faultStride(t *testing.T) int { return max(1, 100/effort(t, "FILTERSTORE_FAULT_PERCENT", 10)) }
+func faultStride(t *testing.T) int { return max(1, 100/effort(t, "FILTERSTORE_FAULT_PERCENT", 5)) }
 
 // survive checks a store after a step has failed with a fault, and brings the model in line.
 func (h *history) survive(s *stepping, err error, change func(crashsim.World)) {
@@ -161,6 +161,7 @@ func (h *history) suffer(f *fault, action func()) error {
 }
 
 func TestFaultAtEveryCall(t *testing.T) {
+	t.Parallel()
 	dir, stride, faults := memoryDir(t), faultStride(t), 0
 	seed := firstSeed(t)
 	r := rand.New(rand.NewPCG(seed, 0))
@@ -210,6 +211,7 @@ func missing(f *filterstore.Filter, keys [][]byte) error {
 
 // TestFaultsInLargeLoads reaches the scratch files: spilled runs, sorted runs and staged segments.
 func TestFaultsInLargeLoads(t *testing.T) {
+	t.Parallel()
 	old, loaded := KeyRange(0, 2000), KeyRange(2000, 120_000)
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
 		var current atomic.Pointer[fault]

@@ -30,6 +30,7 @@ func awaitMirror(t *testing.T, s *Store, f *filterstore.Filter, keys [][]byte) {
 
 // A key that the mirror calls seen need not be journaled, but must not be absent from the files.
 func TestMirrorAgreesWithTheFiles(t *testing.T) {
+	t.Parallel()
 	for name, total := range map[string]int{"within capacity": 120_000, "past capacity": 260_000} {
 		t.Run(name, func(t *testing.T) {
 			s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
@@ -90,6 +91,7 @@ func TestMirrorFollowsWholesaleChanges(t *testing.T) {
 }
 
 func TestSingleLookupsEarnAMirror(t *testing.T) {
+	t.Parallel()
 	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
 	f, keys := Create(t, s, "f", filterstore.Config{Capacity: 200_000}), KeyRange(0, 200_000)
 	Load(t, f, keys[:150_000])

@@ -116,6 +116,7 @@ func (l *ledger) check(t *testing.T, f *filterstore.Filter) {
 }
 
 func TestRunsEqualMap(t *testing.T) {
+	t.Parallel()
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
 		for _, manual := range []bool{true, false} {
 			l := newLedger(t, kind, manual)
@@ -143,6 +144,7 @@ func TestRunsEqualMap(t *testing.T) {
 
 // A fold that fails has committed some of its steps, and must go on from there with no change made twice or lost.
 func TestFaultsInFolds(t *testing.T) {
+	t.Parallel()
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
 		var current atomic.Pointer[fault]
 		current.Store(newFault(syscall.EIO, 1<<30))

@@ -41,7 +41,7 @@ func (b *bench) duckRows() {
 		execute(duckDB(fmt.Sprintf("copy (from %s) to %s", sqlText(source), sqlText(file))))
 		check(os.Remove(source))
 		duck := c.timeDuckDB(documents, fmt.Sprintf("copy (select distinct on (url) * from %s) to %s", sqlText(file), sqlText(out)))
-		return c.timeDedup(documents, file, "--column", "url", "--output", out).beside(duck.atLeast(target(1)))
+		return c.timeDedup(documents, file, "--column", "url", "--output", out, "--overwrite").beside(duck.atLeast(target(1)))
 	})
 	row(b.lines, "dedup-urls", func() result {
 		file := b.writeLines("urls.txt", "", repeatedURLs(b.lines, func(dst []byte, _ uint64, url []byte) []byte { return append(dst, url...) }))

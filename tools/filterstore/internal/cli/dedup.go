@@ -170,8 +170,11 @@ func (d *dedupRun) lookUp(j *job) (err error) {
 	if err != nil {
 		return err
 	}
-	// There are fewer values than keys if a bad key is about to end the run.
-	j.answers, err = d.filter.HasBatch(j.answers, j.Keys[:len(j.values)])
+	j.answers, err = d.filter.HasNormalized(j.answers, j.values)
+	if errors.Is(err, errors.ErrUnsupported) {
+		// There are fewer values than keys if a bad key is about to end the run.
+		j.answers, err = d.filter.HasBatch(j.answers, j.Keys[:len(j.values)])
+	}
 	return err
 }
 
@@ -200,12 +203,9 @@ func (d *dedupRun) toStdout() error {
 		case err != nil:
 			return err
 		}
-		keys := j.Keys[:len(seen)]
-		if fresh < len(j.Keys) {
-			keys = d.toRecord(keys, seen)
-		}
-		d.recorded = d.recorded || len(keys) > 0
-		if err := d.filter.AddBatch(keys); err != nil {
+		values := toRecord(d, j.values[:len(seen)], seen)
+		d.recorded = d.recorded || len(values) > 0
+		if err := d.filter.AddNormalized(values); err != nil {
 			return err
 		}
 		return stop
@@ -242,7 +242,7 @@ func (d *dedupRun) toFile(path string) error {
 			if err := out.Write(&j.Batch, &j.chosen); err != nil {
 				return err
 			}
-			return loader.AddBatch(d.toRecord(j.Keys, j.answers))
+			return loader.AddBatch(toRecord(d, j.Keys, j.answers))
 		})
 	})
 	if err != nil {
@@ -269,16 +269,17 @@ func (d *dedupRun) admit(seen []bool, fresh uint64) (fits int, err error) {
 	return fits, fmt.Errorf("filter %q: %w: it is fixed at %d keys", d.filter.Name(), filterstore.ErrFull, d.filter.Config().Capacity)
 }
 
-// toRecord drops, in place, the keys that need not be added again.
-func (d *dedupRun) toRecord(keys [][]byte, seen []bool) [][]byte {
+// toRecord drops, in place, the keys or values that need not be added again.
+func toRecord[T []byte | uint64](d *dedupRun, keys []T, seen []bool) []T {
 	if d.renews {
 		return keys
 	}
-	kept := keys[:0]
+	kept := 0
 	for i, key := range keys {
-		if !seen[i] {
-			kept = append(kept, key)
+		keys[kept] = key
+		if !seen[i] { // which compiles to no branch
+			kept++
 		}
 	}
-	return kept
+	return keys[:kept]
 }
