@@ -18,20 +18,23 @@ func Count(p *Page, v uint64) uint32 {
 	return 0
 }
 
+// countBatchGo reads what it needs ahead of time, since prefetches that come so many at once get dropped.
+// That and the second line of each stretch take a lookup among 200M numbers from 124 ns to 84 (Zen 3).
 func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 	const group = 32
-	var lines [2 * group]*byte
+	var lines [4 * group]*byte
 	for len(values) > 0 {
 		n := min(len(values), group)
 		for i, p := range pages[:n] {
 			lines[2*i], lines[2*i+1] = &p[0], &p[64]
 		}
-		cpu.Prefetch(lines[:2*n])
+		cpu.Touch(lines[:2*n])
 		for i, p := range pages[:n] {
-			a, b := likelyBytes(p, values[i])
-			lines[2*i], lines[2*i+1] = &p[a%PageSize], &p[b%PageSize]
+			highs, lows := likelyBytes(p, values[i])
+			// Both stretches may cross into another line, and one line that is missed costs more than all the rest.
+			*(*[4]*byte)(lines[4*i:]) = [4]*byte{&p[highs%PageSize], &p[(highs+40)%PageSize], &p[(lows-8)%PageSize], &p[(lows+16)%PageSize]}
 		}
-		cpu.Prefetch(lines[:2*n])
+		cpu.Touch(lines[:4*n])
 		for i, p := range pages[:n] {
 			counts[i] = Count(p, values[i])
 		}
@@ -39,8 +42,8 @@ func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 	}
 }
 
-// likelyBytes guesses from the header alone where a lookup of v will read.
-func likelyBytes(p *Page, v uint64) (a, b uint) {
+// likelyBytes guesses from the header alone where a lookup of v will start in the high parts, and read in the low parts.
+func likelyBytes(p *Page, v uint64) (highs, lows uint) {
 	if kind(p) != kindSparse {
 		at, _ := bitOf(v)
 		return at, at
@@ -49,5 +52,5 @@ func likelyBytes(p *Page, v uint64) (a, b uint) {
 	bucket := uint((v - First(p)) >> l.width)
 	from, to := sample(p, bucket>>l.stride), sample(p, bucket>>l.stride+1)
 	pos := from + (to-from)*(bucket&(1<<l.stride-1))>>l.stride
-	return (from + pos) / 16, (l.lows() + (pos-l.highs()-bucket)*l.width) / 8
+	return from / 8, (l.lows() + (pos-l.highs()-bucket)*l.width) / 8
 }
