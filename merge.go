@@ -528,6 +528,9 @@ func (f *filter) needsTick() bool {
 
 // tick is the writer's work of each second: sync, and merge if changes have paused.
 func (f *filter) tick() error {
+	if f.store.jobs.ctx.Err() != nil {
+		return nil // Close is waiting, and syncs in less time
+	}
 	f.failed("sync", f.sync())
 	f.log.Lock()
 	err := f.startDueWork()
@@ -564,7 +567,7 @@ func (f *filter) startDueWork() error {
 func (f *filter) finish() error {
 	f.log.Lock()
 	awake := f.contents != nil && f.ctx.Err() == nil
-	err := cmp.Or(context.Cause(f.ctx), f.log.Seal(), f.merger.takeFailure())
+	err := cmp.Or(context.Cause(f.ctx), f.log.SealLast(), f.merger.takeFailure())
 	f.log.Unlock()
 	if err != nil || !awake {
 		return err

@@ -111,11 +111,17 @@ func (l *Log) Start(epoch int64, enter func(format.Journal) error, keepFile erro
 
 // Seal ends the active part, if there is one. Its journal is synced before
 // another starts, so what survives a crash is always a prefix of the changes.
-func (l *Log) Seal() error {
+func (l *Log) Seal() error { return l.seal((*journal.File).Sync) }
+
+// SealLast is a quicker Seal for an owner that commits the result of NoteLengths before it closes.
+func (l *Log) SealLast() error { return l.seal((*journal.File).SyncWords) }
+
+func (l *Log) seal(sync func(j *journal.File, now int64) error) error {
 	if err := l.catchUpIfWatched(); err != nil || l.active == nil {
 		return err
 	}
-	if err := l.owner.Syncing(l.active.journal.Sync); err != nil {
+	err := l.owner.Syncing(func(now int64) error { return sync(l.active.journal, now) })
+	if err != nil {
 		return err
 	}
 	l.active, l.credit = nil, 0

@@ -475,7 +475,13 @@ func (j *File) SyncedAt() (nanos int64) {
 
 // Sync makes every word durable whose Append has returned. It notes the time, in
 // Unix nanoseconds, unless that is 0.
-func (j *File) Sync(now int64) error {
+func (j *File) Sync(now int64) error { return j.sync(now, true) }
+
+// SyncWords is Sync in half the time, but power loss may undo the watermark. The caller
+// must store the journal's length elsewhere, or later damage would pass for a torn end.
+func (j *File) SyncWords(now int64) error { return j.sync(now, false) }
+
+func (j *File) sync(now int64, watermarkToo bool) error {
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
 	return j.guardStores(func() error {
@@ -495,6 +501,9 @@ func (j *File) Sync(now int64) error {
 		atomic.StoreUint64(&j.header[atWatermark], tail)
 		if now != 0 {
 			atomic.StoreUint64(&j.header[atSynced], uint64(now))
+		}
+		if !watermarkToo {
+			return nil
 		}
 		if err := file.Sync(mappings[0]); err != nil {
 			return errors.Join(ErrSync, err)
