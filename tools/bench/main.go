@@ -142,6 +142,7 @@ func (b *bench) allRows() {
 	for _, n := range b.sizes {
 		b.wholeStreamRows(n)
 		b.commandAddRows(n)
+		b.guestRows(n)
 	}
 	for _, n := range b.sizesUpTo(b.huge) {
 		b.dedupRow(n)

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/filterstore/filterstore/examples/phones/mobile"
 	"github.com/filterstore/filterstore/resp"
@@ -36,6 +37,54 @@ func (b *bench) commandAddRows(n count) {
 	x.row("time", func() result { return result{value: add().wall.Seconds(), unit: "s", limit: target(1), note: note} })
 	x.row("written", func() result {
 		return reported(add().written, result{value: float64(add().written) / 1e6, unit: "MB", limit: target(100), note: note})
+	})
+}
+
+// guestRows measures "filterstore add" while this process is the store's writer.
+func (b *bench) guestRows(n count) {
+	x := b.nearlyEmpty("guest/"+n.String(), n)
+	defer x.close()
+	x.row("add-one", func() result {
+		s := x.built()
+		ns := median(1, func() time.Duration {
+			cmd := b.command("add", s.dir, filterName, "-")
+			cmd.Stdin = strings.NewReader("13000000000\n")
+			return execute(cmd).wall
+		})
+		return result{value: ns / 1e6, unit: "ms", limit: 100}
+	})
+	x.row("load-longest-add", func() result {
+		const perPause = 100
+		s, own := x.built(), x.firstKeys(perPause)
+		cmd, lines := b.command("add", s.dir, filterName, "-"), newWorkload(n*9/10, mobile.Span, digits)
+		pipe := must(cmd.StdinPipe())
+		defer inBackground(func(context.Context) {
+			putLines(pipe, "", lines.spelled(digits))
+			check(pipe.Close())
+		})()
+		var (
+			longest    time.Duration
+			adds, peak int64
+		)
+		before := ownHoldings().Anonymous
+		stop := inBackground(func(ctx context.Context) {
+			for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+				for i := range perPause {
+					longest = max(longest, timed(func() { check(s.Add(own.at(i))) }))
+				}
+				adds += perPause
+				if adds%(50*perPause) == 0 {
+					peak = max(peak, ownHoldings().Anonymous)
+				}
+			}
+		})
+		u := execute(cmd)
+		stop()
+		if held := must(s.Stats()).Count; held < uint64(lines.n)*9/10 { // it is an estimate
+			check(fmt.Errorf("the filter has %d of %v keys", held, lines.n))
+		}
+		return result{value: 1e3 * longest.Seconds(), unit: "ms", note: fmt.Sprintf("of %v adds by the writer in the %.1f s of loading %v keys; its memory grew by %.0f MiB",
+			count(adds), u.wall.Seconds(), lines.n, mebibytes(max(peak-before, 0)))}
 	})
 }
 

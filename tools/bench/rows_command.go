@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"os/exec"
@@ -20,15 +21,19 @@ import (
 func (b *bench) writeLines(name, heading string, lines iter.Seq[[]byte]) string {
 	file := must(os.Create(filepath.Join(b.scratch, name)))
 	defer file.Close()
-	w := bufio.NewWriterSize(file, 1<<20)
+	putLines(file, heading, lines)
+	check(file.Sync()) // so that it is not written out during a timing
+	return file.Name()
+}
+
+func putLines(to io.Writer, heading string, lines iter.Seq[[]byte]) {
+	w := bufio.NewWriterSize(to, 1<<20)
 	must(w.WriteString(heading))
 	for line := range lines {
 		must(w.Write(line))
 		check(w.WriteByte('\n'))
 	}
 	check(w.Flush())
-	check(file.Sync()) // so that it is not written out during a timing
-	return file.Name()
 }
 
 // spelled yields the keys of the set in a form, without storing them.
