@@ -3,6 +3,7 @@ package pending
 import (
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -93,6 +94,11 @@ func (l *Log) nextTableBytes(n int, expected uint64) int64 {
 	need := l.mode.Bytes(p.Values() + n)
 	if l.parts[0].Due && largest <= memory.Free() {
 		return max(largest, need) // the stream that filled the last table goes on
+	}
+	// Growing a large table holds up all changes, so a fast stream into a large filter skips the steps between.
+	isStream := p.TableBytes() >= 1<<20 && time.Since(p.grownAt) < time.Second
+	if isStream && expected >= uint64(p.most) && largest <= memory.Free()/2 {
+		return max(largest, need)
 	}
 	bytes, ample := max(need, min(2*p.TableBytes(), largest)), 4*p.TableBytes()
 	if ample <= bytes || ample > min(largest, memory.Free()/4) {

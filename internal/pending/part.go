@@ -1,6 +1,8 @@
 package pending
 
 import (
+	"time"
+
 	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
@@ -25,6 +27,7 @@ type Part struct {
 	table    *Table       // nil until lookups need one
 	indexed  journal.Mark // how far table covers the journal
 	mirrored journal.Mark // how far the log's mirror does
+	grownAt  time.Time    // when table got its size
 	most     int          // changes that it may take, once that is computed
 }
 
@@ -128,7 +131,7 @@ func (l *Log) growTable(p *Part, bytes int64) error {
 		return err
 	}
 	old := p.table
-	p.table = grown
+	p.table, p.grownAt = grown, time.Now()
 	l.owner.Publish()
 	if old != nil {
 		old.Release()
