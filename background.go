@@ -248,7 +248,10 @@ func (t *ticker) tick() {
 		}
 		// Most filters have nothing to do, and are not worth a goroutine.
 		busy := slices.DeleteFunc(slices.Clone(awake), func(f *filter) bool { return !f.needsTick() })
-		_ = inParallel(s, busy, (*filter).tick) // each has reported its own failure
+		_ = inParallel(s, busy, func(f *filter) error {
+			f.tick() // which reports its own failure
+			return nil
+		})
 	case s.readOnly.Load() && s.export == nil && t.ticks%deletedFileTicks == 0:
 		s.dropDeleted(awake, t.ticks%(10*sleeperTicks) == 0)
 	}

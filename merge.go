@@ -527,16 +527,15 @@ func (f *filter) needsTick() bool {
 }
 
 // tick is the writer's work of each second: sync, and merge if changes have paused.
-func (f *filter) tick() error {
+func (f *filter) tick() {
 	if f.store.jobs.ctx.Err() != nil {
-		return nil // Close is waiting, and syncs in less time
+		return // Close is waiting, and syncs in less time
 	}
 	f.failed("sync", f.sync())
 	f.log.Lock()
 	err := f.startDueWork()
 	f.log.Unlock()
 	f.failed("sync", err)
-	return nil
 }
 
 // startDueWork is the part of tick that holds the log's lock.

@@ -208,6 +208,32 @@ func TestDedupWaitsForTheCommandsThatItServes(t *testing.T) {
 	}
 }
 
+func TestDedupsIntoFilesTakeTurnsBesideAWriter(t *testing.T) {
+	store, outputs := t.TempDir(), []string{filepath.Join(t.TempDir(), "first"), filepath.Join(t.TempDir(), "second")}
+	writer := start(t, "dedup", store, "seen")
+	writer.exchange("a\n", "a\n")
+	first, second := start(t, "dedup", store, "seen", "-o", outputs[0]), start(t, "dedup", store, "seen", "-o", outputs[1])
+	fmt.Fprint(first.stdin, "a\nb\n")
+	fmt.Fprint(second.stdin, "a\nb\n")
+	time.Sleep(200 * time.Millisecond) // in which both would judge their lines
+	first.stdin.Close()
+	second.stdin.Close()
+	first.ends(0)
+	second.ends(0)
+	var passed []byte
+	for _, path := range outputs {
+		lines, err := os.ReadFile(path)
+		noError(t, err)
+		passed = append(passed, lines...)
+	}
+	if string(passed) != "b\n" {
+		t.Errorf("the two files have %q", passed)
+	}
+	writer.exchange("b\nc\n", "c\n")
+	writer.stdin.Close()
+	writer.ends(0)
+}
+
 func TestDedupPrintsAnExpiredLineAgain(t *testing.T) {
 	dedup := start(t, "dedup", t.TempDir(), "seen", "--ttl", "20ms")
 	for round := range 3 {

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"path/filepath"
+	"time"
 
+	"github.com/gofrs/flock"
 	"github.com/spf13/cobra"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/output"
 	"github.com/filterstore/filterstore/tools/filterstore/internal/recent"
 )
@@ -48,11 +52,14 @@ flags together. With --raw, every byte of a line counts.`,
 				flags.keys.Digests = true
 			}
 			return a.withKeys(&flags.keys, changeBatch, [][]string{orStdin(args[2:])}, func(in *keyInput) error {
-				mode := toStream
-				if !isStdout(flags.output) { // it records its lines long after it has judged them, so two at once would both pass them
-					mode = toServe
+				if !isStdout(flags.output) {
+					turn, err := a.awaitDedupTurn(args[0])
+					if err != nil {
+						return err
+					}
+					defer turn.Close()
 				}
-				return a.withLocal(args[0], mode, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
+				return a.withLocal(args[0], toStream, func(s localStore) error { return a.dedupInto(s, args[1], &flags, in) })
 			})
 		},
 	}
@@ -66,8 +73,30 @@ flags together. With --raw, every byte of a line counts.`,
 	return cmd
 }
 
+const dedupLockName = "dedup-lock"
+
+// awaitDedupTurn lets one dedup with an output file at a time use a store. Such a run
+// records its lines long after it has judged them, so two at once would both pass them.
+func (a *app) awaitDedupTurn(dir string) (*flock.Flock, error) {
+	if err := checkDirectoryName(dir); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, explainFileAsStore(dir, toStream, nil)
+	}
+	files, turn := osfs.FS{}.Following(dir), flock.New(filepath.Join(dir, dedupLockName))
+	err := files.MakeDir(dir)
+	if err == nil {
+		err = files.Touch(turn.Path())
+	}
+	if err == nil {
+		_, err = turn.TryLockContext(a.ctx, 10*time.Millisecond)
+	}
+	return turn, err
+}
+
 // checkOutput refuses an output file whose lines would be lost, since dedup gives each line only once.
-// Call it with the store locked, so that it sees the file of a run that this one has waited for.
+// Call it in the run's turn, so that it sees the file of a run that this one has waited for.
 func (f *dedupFlags) checkOutput(in *keyInput) error {
 	if isStdout(f.output) {
 		return nil

@@ -13,7 +13,7 @@ import (
 )
 
 // storeEntries names what a store keeps in its directory.
-var storeEntries = []string{format.CatalogName, catalog.HeadName, "lock", "reserve", format.FolderName}
+var storeEntries = []string{format.CatalogName, catalog.HeadName, "lock", dedupLockName, "reserve", format.FolderName}
 
 // refuseStoreFile returns an error if writing to path would change the files of a store,
 // whether or not it is the store that the command uses.
