@@ -83,6 +83,9 @@ func (g *guest) call(ctx context.Context, request message, assist assistant) (me
 	if err := cmp.Or(g.broken, context.Cause(ctx)); err != nil {
 		return message{}, err
 	}
+	if !g.line.Alive() {
+		return message{}, g.hangUp(lostWriter(fmt.Sprintf("the writer of store %s has ended, so this change was not made; make it again", g.store.dir)))
+	}
 	request.Origin, _ = ctx.Value(originKey{}).(Origin)
 	var ownErr error // the writer would pass on only its text
 	for out := request; ; {
@@ -112,13 +115,20 @@ func (g *guest) call(ctx context.Context, request message, assist assistant) (me
 	}
 }
 
+// lostWriter is an ErrClosed with a text of its own.
+type lostWriter string
+
+func (e lostWriter) Error() string { return string(e) }
+
+func (lostWriter) Unwrap() error { return ErrClosed }
+
 // hangUp ends the line, upon which the writer drops all that it has not committed. The caller holds g.mu.
 func (g *guest) hangUp(why error) error {
 	switch {
 	case errors.Is(why, inbox.ErrSilent):
 		why = fmt.Errorf("store %s is %w: its writer does not answer, and may be stopped", g.store.dir, ErrLocked)
 	case errors.Is(why, inbox.ErrGone):
-		why = fmt.Errorf("the writer of store %s ended before it answered, so the last change is either whole or absent; look before you repeat it: %w", g.store.dir, ErrClosed)
+		why = lostWriter(fmt.Sprintf("the writer of store %s ended before it answered, so the last change is either whole or absent; look before you repeat it", g.store.dir))
 	}
 	if g.broken == nil {
 		g.broken = why
@@ -206,7 +216,7 @@ func (g *guest) combine(ctx context.Context, request message, sources []*Filter)
 // rebuild has the writer start a rebuild, and returns the loader that collects its keys here.
 func (g *guest) rebuild(name string, cfg Config) (*Loader, error) {
 	request := message{Verb: askRebuild, Filter: filterRef{Name: name}, Config: cfg, Rebuild: int(g.numbers.Add(1))}
-	answer, err := g.call(context.Background(), request, nil)
+	answer, err := g.call(g.store.jobs.ctx, request, nil) // which may wait for another rebuild
 	if err != nil {
 		return nil, err
 	}

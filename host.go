@@ -239,7 +239,12 @@ func (h *host) serve() {
 		request, err := decoded(h.line.Receive(ctx, math.MaxInt64))
 		if err == nil {
 			var answer message
+			h.awaitRebuild(ctx, &request)
 			err = h.perform(ctx, &request, &answer)
+			// Another guest that was waiting may have been quicker. A stream cannot be read twice.
+			for errors.Is(err, errRebuilding) && request.Verb != askReplace && h.awaitRebuild(ctx, &request) {
+				err = h.perform(ctx, &request, &answer)
+			}
 			answer.Failure = handed(err)
 			err = send(h.line, answer)
 		}
@@ -252,6 +257,19 @@ func (h *host) serve() {
 		_ = l.Close()
 	}
 	h.line.Close()
+}
+
+// awaitRebuild holds a request back for as long as another's rebuild of its filter would refuse it.
+// It reports whether the request is now worth a try.
+func (h *host) awaitRebuild(ctx context.Context, m *message) bool {
+	if len(h.rebuilds) > 0 || !slices.Contains([]verb{askRebuild, askCommit, askCombine, askReplace}, m.Verb) {
+		return false // a guest must not wait for a rebuild of its own
+	}
+	f, rebuilding := h.store.opened(m.Filter.Name), true
+	for f != nil && ctx.Err() == nil && f.current(func(*contents) { rebuilding = f.rebuild != nil }) == nil && rebuilding {
+		time.Sleep(inboxInterval)
+	}
+	return !rebuilding
 }
 
 // ask puts a question to the guest in the middle of its request. It gives up on
@@ -340,6 +358,9 @@ func (h *host) commit(ctx context.Context, m *message) error {
 func (h *host) loaderFor(m *message) (*Loader, error) {
 	if m.Rebuild == 0 {
 		f, err := h.filter(m.Filter)
+		if errors.Is(err, ErrNotFound) {
+			err = fmt.Errorf("%w: it was renamed or deleted during the load, so nothing was loaded", err)
+		}
 		if err != nil {
 			return nil, err
 		}

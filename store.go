@@ -45,7 +45,7 @@ type Options struct {
 	// in the guest, within the guest's Memory. Changes go one at a time and cost a
 	// millisecond or more, so use batches and loaders. Once the writer has ended, or a call's context has cut that call
 	// short, all changes fail. If the other writer has HandOver set too, Open waits
-	// until it closes.
+	// until it closes. A load, union or rebuild waits for another's rebuild of its filter.
 	HandOver bool
 	// Logger is told of failures in the background; the default is slog.Default.
 	Logger *slog.Logger

@@ -40,7 +40,8 @@ type refiller interface {
 
 // Load adds the key of every row to the filter, and then calls MarkLoaded. It
 // takes nothing away, so other processes may insert meanwhile. A Redis filter
-// that has lost adds answers again afterwards, in every process.
+// that has lost adds answers again afterwards, in every process. If a [Local]
+// filter is replaced meanwhile, it stays unloaded; see [Stats], and call Load again.
 func (g *Guard[V]) Load(ctx context.Context, scan Scan) error {
 	edition, err := g.edition() // before the scan, whose keys a replacement would drop
 	if err != nil {

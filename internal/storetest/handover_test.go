@@ -102,9 +102,6 @@ func TestGuestsLoadIsWholeOrAbsent(t *testing.T) {
 	guest := openGuest(t, writer.Dir)
 	start := func(guest *filterstore.Store) *filterstore.Loader {
 		l, err := guest.Rebuild("f", filterstore.Config{})
-		for deadline := time.Now().Add(time.Minute); errors.Is(err, filterstore.ErrLocked) && time.Now().Before(deadline); {
-			l, err = guest.Rebuild("f", filterstore.Config{})
-		}
 		Must(t, err)
 		Must(t, l.AddBatch(keys[1:]))
 		return l
@@ -201,6 +198,20 @@ func TestGuestsRebuildKeepsTheWritersAdds(t *testing.T) {
 			t.Error("the rebuild kept old keys")
 		}
 	})
+}
+
+func TestGuestsLoadWaitsForARebuild(t *testing.T) {
+	writer, keys := NewStore(t), KeyRange(0, 200)
+	own := Create(t, writer, "f", filterstore.Config{Kind: filterstore.Exact})
+	rebuild, err := writer.Rebuild("f", filterstore.Config{})
+	Must(t, err)
+	rebuilt := make(chan error)
+	time.AfterFunc(300*time.Millisecond, func() { rebuilt <- Commit(rebuild, keys[:100]) })
+	f, err := openGuest(t, writer.Dir).Filter("f")
+	Must(t, err)
+	Load(t, f, keys[100:])
+	Must(t, <-rebuilt)
+	WantAll(t, own, keys)
 }
 
 // Each round kills one side at some point of a series of loads, while this process is the other side.

@@ -234,6 +234,23 @@ func TestDedupsIntoFilesTakeTurnsBesideAWriter(t *testing.T) {
 	writer.ends(0)
 }
 
+func TestCreateSparesAFilterThatIsMadeMeanwhile(t *testing.T) {
+	store := t.TempDir()
+	writer := start(t, "dedup", store, "seen")
+	writer.exchange("a\n", "a\n")
+	slow := start(t, "create", store, "list", "-")
+	time.Sleep(300 * time.Millisecond) // in which it finds the name free, and waits for keys to choose their type
+	run(t, 0, "alice\n", "create", store, "list", "-")
+	fmt.Fprintln(slow.stdin, "bob")
+	slow.stdin.Close()
+	slow.ends(2)
+	if got := run(t, 0, "alice\nbob\n", "check", store, "list"); got != "alice\n" {
+		t.Errorf("the list has %q", got)
+	}
+	writer.stdin.Close()
+	writer.ends(0)
+}
+
 func TestDedupPrintsAnExpiredLineAgain(t *testing.T) {
 	dedup := start(t, "dedup", t.TempDir(), "seen", "--ttl", "20ms")
 	for round := range 3 {

@@ -69,7 +69,7 @@ func (a *app) create(flags *createFlags, location, name string, files []string) 
 			if len(files) == 0 && !old.exists {
 				err = s.create(name, cfg)
 			} else {
-				count, err = a.rebuild(s, name, cfg, in, func(count uint64) error { return flags.allow(old, count) })
+				count, err = a.rebuild(s, name, cfg, !old.exists, in, func(count uint64) error { return flags.allow(old, count) })
 			}
 			if err != nil {
 				return err
@@ -158,12 +158,18 @@ func (flags *createFlags) allow(old former, count uint64) error {
 }
 
 // rebuild loads the input, and commits it if allow agrees with the number of keys.
-func (a *app) rebuild(s store, name string, cfg filterstore.Config, in *keyInput, allow func(uint64) error) (uint64, error) {
-	l, err := s.rebuild(name, cfg)
+func (a *app) rebuild(s store, name string, cfg filterstore.Config, isNew bool, in *keyInput, allow func(uint64) error) (uint64, error) {
+	l, err := await(a.ctx, func() (load, error) { return s.rebuild(name, cfg, isNew) })
 	if err != nil {
 		return 0, err
 	}
 	defer l.Close()
+	// Another process may have made the filter since this one looked. From here on, the commit would notice that.
+	if isNew {
+		if _, err := formerly(s, name, false); err != nil {
+			return 0, err
+		}
+	}
 	count, err := in.feed(in.readers[0], l.AddBatch)
 	switch {
 	case err != nil:

@@ -143,10 +143,20 @@ func (a *app) dedupInto(s localStore, name string, flags *dedupFlags, in *keyInp
 	if err == nil {
 		err = run.run(flags.output)
 	}
-	if err != nil && missing && !run.recorded { // so that the command can be run again with other settings
+	if err != nil && missing && isEmpty(s, name) { // so that the command can be run again with other settings
 		err = errors.Join(err, s.DeleteFilter(name))
 	}
 	return err
+}
+
+// isEmpty reports whether a filter is known to have no keys, from this process or any other.
+func isEmpty(s localStore, name string) bool {
+	f, err := s.Filter(name)
+	if err != nil {
+		return false
+	}
+	stats, err := f.Stats()
+	return err == nil && stats.Count+stats.PendingKeys == 0
 }
 
 // A dedupRun is one pass of dedup over its input.
@@ -158,7 +168,6 @@ type dedupRun struct {
 
 	room          uint64 // how many new keys the filter can take
 	read, printed uint64
-	recorded      bool // the filter may have changed
 }
 
 func (d *dedupRun) run(path string) error {
@@ -232,9 +241,7 @@ func (d *dedupRun) toStdout() error {
 		case err != nil:
 			return err
 		}
-		values := toRecord(d, j.values[:len(seen)], seen)
-		d.recorded = d.recorded || len(values) > 0
-		if err := d.filter.AddNormalized(values); err != nil {
+		if err := d.filter.AddNormalized(toRecord(d, j.values[:len(seen)], seen)); err != nil {
 			return err
 		}
 		return stop

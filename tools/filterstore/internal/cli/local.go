@@ -139,7 +139,7 @@ func (s localStore) create(name string, cfg filterstore.Config) error {
 	return err
 }
 
-func (s localStore) rebuild(name string, cfg filterstore.Config) (load, error) {
+func (s localStore) rebuild(name string, cfg filterstore.Config, _ bool) (load, error) {
 	return s.Rebuild(name, cfg)
 }
 

@@ -30,11 +30,11 @@ func (s scratchStore) Close() error { return errors.Join(s.Store.Close(), os.Rem
 type pushedLoad struct {
 	*filterstore.Loader
 	scratch scratchStore
-	to      *redisfilter.Store
+	push    func(ctx context.Context, name string, from *filterstore.Filter) (*redisfilter.Filter, error)
 	name    string
 }
 
-func (s redisStore) rebuild(name string, cfg filterstore.Config) (load, error) {
+func (s redisStore) rebuild(name string, cfg filterstore.Config, isNew bool) (load, error) {
 	cfg, err := redisfilter.Resolve(cfg)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,11 @@ func (s redisStore) rebuild(name string, cfg filterstore.Config) (load, error) {
 	if err != nil {
 		return nil, errors.Join(err, scratch.Close())
 	}
-	return pushedLoad{loader, scratch, s.store, name}, nil
+	push := s.store.Replace
+	if isNew {
+		push = s.store.Union // which creates the filter too
+	}
+	return pushedLoad{loader, scratch, push, name}, nil
 }
 
 func (l pushedLoad) CommitContext(ctx context.Context) error {
@@ -56,7 +60,7 @@ func (l pushedLoad) CommitContext(ctx context.Context) error {
 	}
 	built, err := l.scratch.Filter(l.name)
 	if err == nil {
-		_, err = l.to.Replace(ctx, l.name, built)
+		_, err = l.push(ctx, l.name, built)
 	}
 	return err
 }

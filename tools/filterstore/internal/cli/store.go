@@ -17,7 +17,8 @@ type store interface {
 	// create makes an empty filter.
 	create(name string, cfg filterstore.Config) error
 	// rebuild starts a load whose commit creates the filter or replaces its contents.
-	rebuild(name string, cfg filterstore.Config) (load, error)
+	// With isNew, it takes no keys from a filter that is made after this call.
+	rebuild(name string, cfg filterstore.Config, isNew bool) (load, error)
 	DeleteFilter(name string) error
 	Close() error
 }

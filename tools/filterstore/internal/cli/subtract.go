@@ -35,7 +35,9 @@ func (a *app) removingCommand(verb, keeps string, remove func(*filterstore.Filte
 				if err != nil {
 					return err
 				}
-				if err := a.withProgress("writing", func(ctx context.Context) error { return remove(dst, ctx, src) }); err != nil {
+				if err := a.withProgress("writing", func(ctx context.Context) error {
+					return remove(dst, filterstore.WithOrigin(ctx, filterstore.Origin{Label: args[2]}), src)
+				}); err != nil {
 					return err
 				}
 				stats, err := dst.Stats()
