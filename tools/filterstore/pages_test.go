@@ -98,7 +98,7 @@ func needProgram(t *testing.T, name string) {
 	if err == nil {
 		return
 	}
-	if os.Getenv("FILTERSTORE_REQUIRE_RECIPES") != "" {
+	if os.Getenv("FILTERSTORE_REQUIRE_RECIPES") == "1" {
 		t.Fatal(err)
 	}
 	t.Skip(err)

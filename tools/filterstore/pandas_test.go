@@ -14,7 +14,7 @@ func pythonWithPandas(t *testing.T) string {
 			return python
 		}
 	}
-	if os.Getenv("FILTERSTORE_REQUIRE_PANDAS") != "" {
+	if os.Getenv("FILTERSTORE_REQUIRE_PANDAS") == "1" {
 		t.Fatal("no Python has pandas")
 	}
 	t.Skip("no Python has pandas")
