@@ -87,6 +87,11 @@
 // synced, and Bloom filters in its tables. It stops at 50M keys, or at 5M if it
 // looks each one up first, and its figures grow worse with more.
 //
+// # Beside a writer
+//
+// In the rows "guest" this process is the store's writer. During the command's
+// load it adds 100 keys after each millisecond of sleep.
+//
 // # Many filters
 //
 // The rows "many" take their size from -filters. In "follow" and "restart" one

@@ -127,7 +127,7 @@ func (b *bench) commandRows() {
 	target := func(ratio float64) float64 { return map[count]float64{50e6: ratio}[c.n] }
 	capacity, dcsoFile := fmt.Sprint(uint64(c.n)), filepath.Join(b.scratch, "dcso")
 
-	create := c.fill("plain", "create", "--capacity", capacity)
+	create := c.fill("plain", "create", "--capacity", capacity, "--fp-rate", fmt.Sprint(baseRate))
 	dcsoCreate := b.once("DCSO", func() result {
 		installed("bloom")
 		return timeDCSO(c.file(), c.n, "create", "-n", capacity, "-p", fmt.Sprint(baseRate), dcsoFile)
@@ -173,7 +173,7 @@ func (b *bench) commandRows() {
 		c.requireAll("plain", file, "--column", "phone")
 		return c.timeCheck("plain", file, c.n, "--column", "phone").beside(plain)
 	})
-	createPhone := c.fill("phone", "create", "--capacity", capacity, "--kind", "bloom", "--keys", "phone:CN")
+	createPhone := c.fill("phone", "create", "--capacity", capacity, "--fp-rate", fmt.Sprint(baseRate), "--kind", "bloom", "--keys", "phone:CN")
 	row("create-phone", func() result { return createPhone().beside(within4("plain create", create())) })
 	row("check-phone", func() result {
 		createPhone()
