@@ -43,9 +43,10 @@ type Options struct {
 	// store opens as that writer's guest: it reads as a ReadOnly store does, and has
 	// the writer commit each change, with the same promises. A Loader does its work
 	// in the guest, within the guest's Memory. Changes go one at a time and cost a
-	// millisecond or more, so use batches and loaders. Once the writer has ended, or a call's context has cut that call
-	// short, all changes fail. If the other writer has HandOver set too, Open waits
-	// until it closes. A load, union or rebuild waits for another's rebuild of its filter.
+	// millisecond or more, so use batches and loaders. Once the writer has ended, or a
+	// call's context has cut that call short, all changes fail. If the other writer has
+	// HandOver set too, Open waits until it closes. A load, union or rebuild waits for
+	// another's rebuild of its filter.
 	HandOver bool
 	// Logger is told of failures in the background; the default is slog.Default.
 	Logger *slog.Logger

@@ -313,7 +313,7 @@ func toRecord[T []byte | uint64](d *dedupRun, keys []T, seen []bool) []T {
 	kept := 0
 	for i, key := range keys {
 		keys[kept] = key
-		if !seen[i] { // which compiles to no branch
+		if !seen[i] {
 			kept++
 		}
 	}
