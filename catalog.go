@@ -5,135 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
 )
 
 // This file leads from names to filters: it creates, opens, lists, renames and deletes them.
 
-// names is the filters that a store knows. The writer knows every name; a reader, those that it has opened.
-type names struct {
-	mu       sync.RWMutex       // guards the rest
-	byName   map[string]*filter // nil for a filter that is not open
-	byID     map[uint64]*filter // all that are open
-	expiries map[string]int64   // in the writer: of the filters that have one
-	// lost is set in the writer if a name that it does not know may exist.
-	lost error
-}
-
-// listing is what the writer knows of a name.
-type listing struct {
-	filter  *filter // or nil
-	expires int64
-}
-
-func (n *names) init() { n.reset(nil, nil) }
-
-func (n *names) reset(listed map[string]listing, lost error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.byName, n.byID, n.expiries, n.lost = make(map[string]*filter, len(listed)), map[uint64]*filter{}, map[string]int64{}, lost
-	for name, l := range listed {
-		n.put(name, l)
-	}
-}
-
-func (n *names) put(name string, l listing) {
-	n.byName[name] = l.filter
-	if l.filter != nil {
-		n.byID[l.filter.id] = l.filter
-	}
-	delete(n.expiries, name)
-	if l.expires != 0 {
-		n.expiries[name] = l.expires
-	}
-}
-
-// enter notes an open filter under its present name, and forgets the names given.
-func (n *names) enter(f *filter, former ...string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, name := range former {
-		delete(n.byName, name)
-		delete(n.expiries, name)
-	}
-	r := f.record.Load()
-	n.put(r.Name, listing{f, r.Expires})
-}
-
-// forget drops a name, and returns its filter if that was open.
-func (n *names) forget(name string) *filter {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	f := n.byName[name]
-	if f != nil {
-		delete(n.byID, f.id)
-	}
-	delete(n.byName, name)
-	delete(n.expiries, name)
-	return f
-}
-
-// forgetFilter drops a filter that a reader has found to be gone.
-func (n *names) forgetFilter(f *filter) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.byID, f.id)
-	if n.byName[f.name()] == f {
-		delete(n.byName, f.name())
-	}
-}
-
-func (n *names) named(name string) *filter {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	return n.byName[name]
-}
-
-func (n *names) withID(id uint64) *filter {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	return n.byID[id]
-}
-
-func (n *names) all() []*filter {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	return slices.Collect(maps.Values(n.byID))
-}
-
-// taken reports, in the writer, whether a filter has a name, and whether it has expired by a time.
-func (n *names) taken(name string, now int64) (taken, expired bool, err error) {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	if _, taken = n.byName[name]; !taken {
-		return false, false, n.lost
-	}
-	return true, hasExpired(n.expiries[name], now), nil
-}
-
-func (n *names) expired(now int64) (names []string) {
-	n.mu.RLock()
-	defer n.mu.RUnlock()
-	for name, expires := range n.expiries {
-		if hasExpired(expires, now) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func hasExpired(expires, now int64) bool { return expires != 0 && expires <= now }
-
 // checkFree gives ErrExists if a filter that has not expired has a name.
 func (s *Store) checkFree(name string) error {
-	taken, expired, err := s.names.taken(name, s.clock.SteadyNanos())
+	taken, expired, err := s.names.Taken(name, s.clock.SteadyNanos())
 	if taken && !expired {
 		return format.ErrorOf(name, ErrExists)
 	}
@@ -150,7 +34,7 @@ func (s *Store) checkExists(name string) error {
 
 // administer runs a job that opens, creates, renames or deletes a filter.
 func (s *Store) administer(job func() error) error {
-	return s.jobs.run(context.Background(), func(context.Context) error {
+	return s.jobs.Do(func() error {
 		s.admin.Lock()
 		defer s.admin.Unlock()
 		return job()
@@ -178,7 +62,7 @@ func (s *Store) CreateFilter(name string, cfg Config) (created *Filter, err erro
 		return nil, err
 	}
 	if s.guest != nil {
-		return s.guest.create(context.Background(), message{Verb: askCreate, Filter: filterRef{Name: name}, Config: cfg}, nil)
+		return s.guest.create(context.Background(), message{Verb: inbox.AskCreate, Filter: inbox.Ref{Name: name}, Config: cfg.plain()}, nil)
 	}
 	return s.create(context.Background(), name, settings, func(*rewrite, *format.Filter) error { return nil })
 }
@@ -222,7 +106,7 @@ func (s *Store) create(ctx context.Context, name string, settings format.Setting
 	if err := cmp.Or(err, s.checkFree(name)); err != nil {
 		return nil, err
 	}
-	err = s.jobs.run(ctx, func(ctx context.Context) error {
+	err = s.jobs.Run(ctx, func(ctx context.Context) error {
 		w, r := draft.newRewrite(ctx), draft.record.Load().Clone()
 		defer w.close()
 		if err := fill(w, r); err != nil {
@@ -272,7 +156,7 @@ func (w *rewrite) install(r *format.Filter, overDamaged bool) (*Filter, error) {
 		f.retire(err, false)
 		return nil, err
 	}
-	s.names.enter(f)
+	s.names.Enter(f, f.record.Load())
 	return &f.handle, nil
 }
 
@@ -284,19 +168,19 @@ func (s *Store) displace(name string, commit func(remove []string) error) error 
 		remove []string
 		old    *format.Filter
 	)
-	if taken, _, _ := s.names.taken(name, 0); taken {
+	if taken, _, _ := s.names.Taken(name, 0); taken {
 		remove = []string{name}
 		old, _, _ = s.catalog.Find(name, 0) // the next Open deletes the files of a record that cannot be read
 	}
 	err := commit(remove)
-	if f := s.names.named(name); err == nil && f != nil {
+	if f := s.names.Named(name); err == nil && f != nil {
 		f.listed = false
 	}
 	s.commitMu.Unlock()
 	if err != nil {
 		return err
 	}
-	f := s.names.forget(name)
+	f := s.names.Forget(name)
 	wasAwake := f != nil && f.retire(format.ErrorOf(name, ErrNotFound), true)
 	if old != nil && !wasAwake {
 		s.folder.Remove(s.folder.Paths(old)...)
@@ -322,15 +206,15 @@ func (s *Store) Filter(name string) (handle *Filter, err error) {
 
 // opened returns the filter of a name if it is open and sound.
 func (s *Store) opened(name string) *filter {
-	f := s.names.named(name)
-	if f == nil || f.ctx.Err() != nil || s.jobs.ctx.Err() != nil {
+	f := s.names.Named(name)
+	if f == nil || f.life.Err() != nil || s.jobs.Ctx.Err() != nil {
 		return nil
 	}
 	// In a read-only store, the writer may have given the name to another.
 	if f.following.Load() && (f.catchUp() != nil || f.name() != name) {
 		return nil
 	}
-	if expires := f.record.Load().Expires; expires != 0 && hasExpired(expires, s.clock.SteadyNanos()) {
+	if expires := f.record.Load().Expires; expires != 0 && catalog.HasExpired(expires, s.clock.SteadyNanos()) {
 		return nil
 	}
 	return f
@@ -345,9 +229,9 @@ func (s *Store) open(name string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := s.names.withID(r.ID)
+	f := s.names.WithID(r.ID)
 	if f != nil {
-		err = cmp.Or(context.Cause(f.ctx), f.catchUp())
+		err = cmp.Or(f.life.Err(), f.catchUp())
 	} else if f, err = s.newFilter(s.catalog.Path, r); err == nil {
 		f.listed = true
 		f.following.Store(s.readOnly.Load())
@@ -356,7 +240,7 @@ func (s *Store) open(name string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.names.enter(f)
+	s.names.Enter(f, f.record.Load())
 	return &f.handle, nil
 }
 
@@ -372,7 +256,7 @@ func (s *Store) find(name string) (*format.Filter, error) {
 		return nil, check
 	}
 	r, _, err := s.catalog.Find(name, 0)
-	if err == nil && hasExpired(r.Expires, s.clock.SteadyNanos()) {
+	if err == nil && catalog.HasExpired(r.Expires, s.clock.SteadyNanos()) {
 		return nil, format.ErrorOf(name, ErrNotFound)
 	}
 	return r, err
@@ -380,7 +264,7 @@ func (s *Store) find(name string) (*format.Filter, error) {
 
 // Filters returns the names of all filters, in byte order.
 func (s *Store) Filters() (names []string, err error) {
-	err = s.jobs.run(context.Background(), func(context.Context) error {
+	err = s.jobs.Do(func() error {
 		if err := s.Err(); err != nil && s.readOnly.Load() {
 			return err
 		}
@@ -397,7 +281,7 @@ func (s *Store) Filters() (names []string, err error) {
 // DeleteFilter removes a filter and its files, durably, even if it is damaged.
 func (s *Store) DeleteFilter(name string) error {
 	if s.guest != nil {
-		return s.guest.do(context.Background(), message{Verb: askDelete, Filter: filterRef{Name: name}})
+		return s.guest.do(context.Background(), message{Verb: inbox.AskDelete, Filter: inbox.Ref{Name: name}})
 	}
 	return s.administer(func() error {
 		if err := cmp.Or(s.writable(), s.checkExists(name)); err != nil {
@@ -413,9 +297,9 @@ func (s *Store) delete(name string) error {
 
 // deleteExpired deletes the filters whose time has come.
 func (s *Store) deleteExpired() {
-	for _, name := range s.names.expired(s.clock.SteadyNanos()) {
+	for _, name := range s.names.Expired(s.clock.SteadyNanos()) {
 		err := s.administer(func() error {
-			if _, expired, _ := s.names.taken(name, s.clock.SteadyNanos()); !expired {
+			if _, expired, _ := s.names.Taken(name, s.clock.SteadyNanos()); !expired {
 				return nil
 			}
 			return s.delete(name)
@@ -436,7 +320,7 @@ func (s *Store) RenameFilterOver(from, to string) error { return s.rename(from, 
 
 func (s *Store) rename(from, to string, over bool) error {
 	if s.guest != nil {
-		return s.guest.do(context.Background(), message{Verb: askRename, Filter: filterRef{Name: from}, To: to, Over: over})
+		return s.guest.do(context.Background(), message{Verb: inbox.AskRename, Filter: inbox.Ref{Name: from}, To: to, Over: over})
 	}
 	return s.administer(func() error {
 		if err := cmp.Or(s.writable(), format.CheckName(to)); err != nil {
@@ -453,7 +337,7 @@ func (s *Store) rename(from, to string, over bool) error {
 			return f.amendLocked(append(remove, from), func(r *format.Filter) { r.Name = to })
 		})
 		if err == nil {
-			s.names.enter(f.filter, from)
+			s.names.Enter(f.filter, f.record.Load(), from)
 		}
 		return err
 	})
@@ -464,7 +348,7 @@ func (s *Store) rename(from, to string, over bool) error {
 // store's writer deletes its files within seconds, or as soon as there is one.
 func (f *Filter) ExpireAt(t time.Time) error {
 	if g := f.guest(); g != nil {
-		return g.do(context.Background(), message{Verb: askExpire, Filter: f.ref(), Expires: nanosOf(t)})
+		return g.do(context.Background(), message{Verb: inbox.AskExpire, Filter: f.ref(), Expires: nanosOf(t)})
 	}
 	return f.store.administer(func() error {
 		if err := f.writable(); err != nil {
@@ -472,7 +356,7 @@ func (f *Filter) ExpireAt(t time.Time) error {
 		}
 		err := f.amend(func(r *format.Filter) { r.Expires = nanosOf(t) })
 		if err == nil {
-			f.store.names.enter(f.filter)
+			f.store.names.Enter(f.filter, f.record.Load())
 		}
 		return err
 	})

@@ -81,6 +81,11 @@ func (c Config) settings() (format.Settings, error) {
 	return build.Config[Kind, KeyType](c).Settings()
 }
 
+// plain returns c as a guest sends it.
+func (c Config) plain() build.Config[string, string] {
+	return build.Convert[string, string](build.Config[Kind, KeyType](c))
+}
+
 func configOf(s format.Settings) Config { return Config(build.ConfigOf[Kind, KeyType](s)) }
 
 // Sizing is what a filter is expected to cost and to give.

@@ -2,7 +2,6 @@ package filterstore
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/damage"
@@ -17,11 +16,11 @@ var (
 	// ErrNotFound means that a filter, or a store opened read-only, does not exist.
 	ErrNotFound = format.ErrNotFound
 	// ErrExists means that a name is taken.
-	ErrExists = errors.New("already exists")
+	ErrExists = format.ErrExists
 	// ErrConfigMismatch means that settings which must agree do not.
 	ErrConfigMismatch = format.ErrMismatch
 	// ErrClosed means that the store or the loader was closed.
-	ErrClosed = errors.New("closed")
+	ErrClosed = format.ErrClosed
 	// ErrReadOnly means that a store opened read-only was asked to change.
 	ErrReadOnly = errors.New("the store is open read-only")
 	// ErrLocked means that another holds what the call needs, such as the right to write.
@@ -49,19 +48,12 @@ type CorruptError = damage.Error
 //	Reason string // what is wrong with it
 type KeyError = keys.Error
 
-var errStoreClosed = fmt.Errorf("the store is %w", ErrClosed)
+func unsupported(text string) error { return format.Worded(text, errors.ErrUnsupported) }
 
-// unsupported is an errors.ErrUnsupported with a text of its own.
-type unsupported string
-
-func (u unsupported) Error() string { return string(u) }
-
-func (unsupported) Unwrap() error { return errors.ErrUnsupported }
-
-const (
-	errNoRemove      unsupported = "this kind of filter cannot remove keys; the kinds Counting and Exact can"
-	errNoAddIfNew    unsupported = "a Counting filter has no AddIfNew: a key skipped as a false positive could later be removed in another's place"
-	errAdoptedSource unsupported = "it has the bits of another library's filter, which cannot be joined with others; join the others into it instead"
-	errAdoptedValues unsupported = "the bits of another library's filter can only be asked with the keys themselves"
-	errNotExact      unsupported = "only Exact filters know their members"
+var (
+	errNoRemove      = unsupported("this kind of filter cannot remove keys; the kinds Counting and Exact can")
+	errNoAddIfNew    = unsupported("a Counting filter has no AddIfNew: a key skipped as a false positive could later be removed in another's place")
+	errAdoptedSource = unsupported("it has the bits of another library's filter, which cannot be joined with others; join the others into it instead")
+	errAdoptedValues = unsupported("the bits of another library's filter can only be asked with the keys themselves")
+	errNotExact      = unsupported("only Exact filters know their members")
 )

@@ -14,12 +14,14 @@ import (
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
 	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending"
 	"github.com/filterstore/filterstore/internal/pending/journal"
 	"github.com/filterstore/filterstore/internal/pending/table"
 	"github.com/filterstore/filterstore/internal/window"
+	"github.com/filterstore/filterstore/internal/work"
 )
 
 // Filter is a named set of keys in a [Store]. It needs no closing. It follows
@@ -27,8 +29,11 @@ import (
 // give [ErrNotFound], and once the store is closed, [ErrClosed].
 type Filter struct {
 	*filter
-	valuer
+	valuer keys.Valuer
 }
+
+// batch is named here because the calls that take one name their parameter keys.
+type batch = keys.Batch
 
 // filter is the state that all handles on a filter share. The comment on Store gives the order of its locks.
 type filter struct {
@@ -45,21 +50,21 @@ type filter struct {
 	frozen        *snapshot                     // what a filter that never changes holds, or nil
 	handedChanges atomic.Bool                   // a guest has handed over changes, which its Sync has to cover
 	idleTicks     atomic.Int32
-	lookups       atomic.Int32 // the sampled ones of this tick
+	lookups       atomic.Int64 // single ones in this tick, until they are worth a mirror
+	traffic       atomic.Int64 // values looked up in this tick, until the filter is busy; see trust
 	handle        Filter
-	ctx           context.Context // ends, with the reason, when the filter is deleted or closed
-	cancel        context.CancelCauseFunc
+	life          work.Life // ends when the filter is deleted or closed
 
 	// The lock of the log guards these three too.
 	log      pending.Log
 	contents *contents // nil while the filter is asleep or being opened
-	limit    keyLimit
+	limit    build.KeyLimit
 	rebuild  *rebuild // or nil
 
-	flushing, rewriting token
+	flushing, rewriting work.Token
 	committing          sync.Mutex
 	claims              build.Claims
-	merger              merger
+	merger              work.Merger
 
 	// Store.commitMu guards these.
 	listed  bool // the catalog has the filter
@@ -83,8 +88,7 @@ func (s *Store) newFilter(path string, r *format.Filter) (*filter, error) {
 		return nil, format.ErrorOf(r.Name, damage.In(path, "%v", err))
 	}
 	f := &filter{store: s, id: r.ID, kind: kind, window: window.New(s.clock, r.TTL, r.State)}
-	f.ctx, f.cancel = context.WithCancelCause(context.Background())
-	f.handle = Filter{f, newValuer(keyType, kind)}
+	f.handle = Filter{f, keys.NewValuer(keyType, kind.Exact)}
 	f.record.Store(r)
 	f.hasAdopted.Store(len(r.Adopted) > 0)
 	f.log.Init((*logOwner)(f), tableMode(kind))
@@ -113,16 +117,16 @@ func (f *Filter) Config() Config { return configOf(f.record.Load().Settings) }
 // InRegion returns a handle on the same filter of phone numbers that reads
 // national numbers as dialled in another region, such as "GB".
 func (f *Filter) InRegion(region string) (*Filter, error) {
-	keyType, err := f.keyType.InRegion(region)
+	keyType, err := f.valuer.Type.InRegion(region)
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{f.filter, newValuer(keyType, f.kind)}, nil
+	return &Filter{f.filter, keys.NewValuer(keyType, f.kind.Exact)}, nil
 }
 
 func (f *filter) writable() error {
-	if f.ctx.Err() != nil {
-		return context.Cause(f.ctx)
+	if err := f.life.Err(); err != nil {
+		return err
 	}
 	if f.frozen != nil {
 		return ErrReadOnly
@@ -174,7 +178,7 @@ func (o *logOwner) Publish() { (*filter)(o).publish() }
 
 // Fail ends the filter: keys that were acknowledged are lost, so nothing may be answered any more.
 func (o *logOwner) Fail(err error) {
-	o.cancel(err)
+	o.life.End(err)
 	o.view.Swap(nil).release()
 }
 
@@ -200,8 +204,8 @@ func (f *filter) lock() error {
 	f.log.Lock()
 	var err error
 	switch {
-	case f.view.Load() == nil && f.ctx.Err() != nil:
-		err = context.Cause(f.ctx)
+	case f.view.Load() == nil && f.life.Err() != nil:
+		err = f.life.Err()
 	case f.following.Load():
 		err = f.follow()
 	case f.contents == nil:
@@ -241,7 +245,7 @@ func (f *filter) adopt(r *format.Filter) error {
 	}
 	f.setContents(r, nil)
 	f.idleTicks.Store(0)
-	f.store.awake.add(f)
+	f.store.awake.Add(f)
 	return nil
 }
 
@@ -253,18 +257,18 @@ func (f *filter) vacate() *view {
 	}
 	f.contents = nil
 	f.log.Close()
-	f.store.awake.remove(f)
+	f.store.awake.Remove(f)
 	return v
 }
 
 // retire ends the filter's life in this process, and reports whether it was awake.
 // If it was deleted, its open files go when the last lookup has left them.
 func (f *filter) retire(why error, deleted bool) (wasAwake bool) {
-	f.cancel(why)
-	_ = f.flushing.take(context.Background())
-	defer f.flushing.release()
-	_ = f.rewriting.take(context.Background())
-	defer f.rewriting.release()
+	f.life.End(why)
+	for _, t := range []*work.Token{&f.flushing, &f.rewriting} {
+		release, _ := t.Take(context.Background())
+		defer release()
+	}
 	f.log.Lock()
 	wasAwake = f.contents != nil
 	if wasAwake && deleted {
@@ -282,19 +286,21 @@ func (f *filter) retire(why error, deleted bool) (wasAwake bool) {
 
 // sleep has the filter give back its mappings and its memory, unless it is in the middle of something.
 func (f *filter) sleep() {
-	if f.frozen != nil || !f.flushing.tryTake() {
+	if f.frozen != nil {
 		return
 	}
-	defer f.flushing.release()
-	if !f.rewriting.tryTake() {
-		return
+	for _, t := range []*work.Token{&f.flushing, &f.rewriting} {
+		release := t.TryTake()
+		if release == nil {
+			return
+		}
+		defer release()
 	}
-	defer f.rewriting.release()
 	f.log.Lock()
 	defer f.log.Unlock()
 	// A journal that is read anew would count as new the keys that were written again for a rebuild.
 	unfinished := slices.ContainsFunc(f.log.Parts(), func(p *pending.Part) bool { return p.Due || p.Renews })
-	if f.rebuild != nil || unfinished || f.merger.isBusy() {
+	if f.rebuild != nil || unfinished || f.merger.IsBusy() {
 		return
 	}
 	if !f.following.Load() {
@@ -374,9 +380,9 @@ func (f *filter) follow() error {
 	for attempt, last := 0, uint64(0); attempt < maxRereads; attempt++ {
 		r, generation, err := f.store.catalog.Find(f.name(), f.id)
 		if errors.Is(err, ErrNotFound) {
-			f.cancel(err)
+			f.life.End(err)
 			f.vacate().release()
-			f.store.names.forgetFilter(f)
+			f.store.names.ForgetGone(f.record.Load())
 		}
 		if err == nil {
 			_, err = build.KindOf(f.store.catalog.Path, r)
@@ -435,12 +441,12 @@ func (f *Filter) SetCursor(cursor []byte) error {
 		return fmt.Errorf("a cursor has at most %d bytes, and this one has %d", MaxCursor, len(cursor))
 	}
 	if g := f.guest(); g != nil {
-		return g.do(context.Background(), message{Verb: askCursor, Filter: f.ref(), data: cursor})
+		return g.do(context.Background(), message{Verb: inbox.AskCursor, Filter: f.ref(), Data: cursor})
 	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	return f.store.jobs.run(context.Background(), func(context.Context) error {
+	return f.store.jobs.Do(func() error {
 		return f.amend(func(r *format.Filter) { r.Cursor = bytes.Clone(cursor) })
 	})
 }
@@ -451,4 +457,93 @@ func (f *Filter) Cursor() ([]byte, error) {
 		return nil, err
 	}
 	return bytes.Clone(f.record.Load().Cursor), nil
+}
+
+// Normalize appends to dst[:0] the 64-bit value that stands for each key: its
+// number in an Exact filter, else a hash of its normal form. Two keys with one
+// value are the same key to the filter. It reads nothing of the filter's contents.
+func (f *Filter) Normalize(dst []uint64, keys [][]byte) ([]uint64, error) {
+	dst = slices.Grow(dst[:0], len(keys))[:len(keys)]
+	if err := f.valuer.Fill(dst, batch{Bytes: keys}, 0); err != nil {
+		return dst[:0], err
+	}
+	return dst, nil
+}
+
+// Typed is a [Filter] whose keys are values of the caller's own type. Each
+// method is as durable and as safe for concurrent use as the filter's own.
+type Typed[T any] struct {
+	filter    *Filter
+	appendKey func(dst []byte, value T) []byte
+}
+
+// NewTyped wraps a filter. appendKey appends a value's key to dst. It must give
+// equal values the same bytes, in every version of the program, and different
+// values different bytes: put a length or a separator between fields.
+func NewTyped[T any](f *Filter, appendKey func(dst []byte, value T) []byte) *Typed[T] {
+	return &Typed[T]{filter: f, appendKey: appendKey}
+}
+
+type encoded struct {
+	bytes []byte
+	ends  []int
+	keys  [][]byte
+}
+
+var encodings = sync.Pool{New: func() any { return new(encoded) }}
+
+func (t *Typed[T]) encode(values ...T) *encoded {
+	e := encodings.Get().(*encoded)
+	e.bytes, e.ends, e.keys = e.bytes[:0], e.ends[:0], e.keys[:0]
+	for _, v := range values {
+		e.bytes = t.appendKey(e.bytes, v)
+		e.ends = append(e.ends, len(e.bytes))
+	}
+	start := 0
+	for _, end := range e.ends {
+		e.keys, start = append(e.keys, e.bytes[start:end]), end
+	}
+	return e
+}
+
+// Add is [Filter.Add].
+func (t *Typed[T]) Add(value T) error {
+	e := t.encode(value)
+	defer encodings.Put(e)
+	return t.filter.Add(e.bytes)
+}
+
+// Has is [Filter.Has].
+func (t *Typed[T]) Has(value T) (bool, error) {
+	e := t.encode(value)
+	defer encodings.Put(e)
+	return t.filter.Has(e.bytes)
+}
+
+// AddIfNew is [Filter.AddIfNew].
+func (t *Typed[T]) AddIfNew(value T) (added bool, err error) {
+	e := t.encode(value)
+	defer encodings.Put(e)
+	return t.filter.AddIfNew(e.bytes)
+}
+
+// Remove is [Filter.Remove].
+func (t *Typed[T]) Remove(value T) error {
+	e := t.encode(value)
+	defer encodings.Put(e)
+	return t.filter.Remove(e.bytes)
+}
+
+// AddBatch is [Filter.AddBatch].
+func (t *Typed[T]) AddBatch(values []T) error {
+	e := t.encode(values...)
+	defer encodings.Put(e)
+	return t.filter.AddBatch(e.keys)
+}
+
+// HasBatch is [Filter.HasBatch].
+func (t *Typed[T]) HasBatch(dst []bool, values []T) ([]bool, error) {
+	e := t.encode(values...)
+	defer encodings.Put(e)
+	return t.filter.HasBatch(dst, e.keys)
 }

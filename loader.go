@@ -10,7 +10,9 @@ import (
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/pending"
+	"github.com/filterstore/filterstore/internal/stack"
 )
 
 // Loader changes a filter by any number of keys, all or nothing, in bounded
@@ -21,7 +23,7 @@ import (
 // A load that is small against its filter is stored beside it, and a larger one
 // rewrites the filter's files. The loader chooses by itself.
 type Loader struct {
-	valuer
+	valuer keys.Valuer
 	filter *filter
 	commit func(ctx context.Context) error
 
@@ -71,7 +73,7 @@ func (f *Filter) NewLoader() (*Loader, error) {
 // loadable returns why no load of the filter can be committed, by this process or by the writer whose guest it is.
 func (f *filter) loadable() error {
 	if f.guest() != nil {
-		return context.Cause(f.ctx)
+		return f.life.Err()
 	}
 	return f.writable()
 }
@@ -81,7 +83,7 @@ func (f *filter) loadTarget() (settings format.Settings, layers []format.Layer, 
 	r := f.record.Load()
 	_ = f.current(func(c *contents) { // the load's commit would meet the same error
 		r = c.record
-		if !f.limit.uncounted && f.rebuild == nil && len(r.Layers) <= 1 {
+		if !f.limit.Uncounted && f.rebuild == nil && len(r.Layers) <= 1 {
 			room = r.Capacity - min(f.held(), r.Capacity)
 		}
 	})
@@ -89,7 +91,7 @@ func (f *filter) loadTarget() (settings format.Settings, layers []format.Layer, 
 }
 
 func (l *Loader) enrolled() (*Loader, error) {
-	if err := l.filter.store.jobs.enrol(l); err != nil {
+	if err := l.filter.store.jobs.Enrol(l); err != nil {
 		l.load.Close()
 		return nil, err
 	}
@@ -98,38 +100,40 @@ func (l *Loader) enrolled() (*Loader, error) {
 
 // AddBatch adds keys to the load. If a key is bad it adds none, and the load
 // may go on; any other error ends the load.
-func (l *Loader) AddBatch(keys [][]byte) error { return l.collect(batch{keys: keys}, format.Add) }
+func (l *Loader) AddBatch(keys [][]byte) error { return l.collect(batch{Bytes: keys}, format.Add) }
 
 // AddStringBatch is [Loader.AddBatch] for strings.
 func (l *Loader) AddStringBatch(keys []string) error {
-	return l.collect(batch{strings: keys}, format.Add)
+	return l.collect(batch{Strings: keys}, format.Add)
 }
 
 // AddUint64Batch is [Loader.AddBatch] for numbers.
 func (l *Loader) AddUint64Batch(numbers []uint64) error {
-	return l.collect(batch{numbers: numbers}, format.Add)
+	return l.collect(batch{Numbers: numbers}, format.Add)
 }
 
 // RemoveBatch is [Loader.AddBatch] for removals; see [Filter.Remove]. The order
 // of calls does not matter: a key that one load both adds and removes ends up
 // in an Exact filter, and in a Counting filter each add cancels one removal.
-func (l *Loader) RemoveBatch(keys [][]byte) error { return l.collect(batch{keys: keys}, format.Remove) }
+func (l *Loader) RemoveBatch(keys [][]byte) error {
+	return l.collect(batch{Bytes: keys}, format.Remove)
+}
 
 // RemoveStringBatch is [Loader.RemoveBatch] for strings.
 func (l *Loader) RemoveStringBatch(keys []string) error {
-	return l.collect(batch{strings: keys}, format.Remove)
+	return l.collect(batch{Strings: keys}, format.Remove)
 }
 
 // RemoveUint64Batch is [Loader.RemoveBatch] for numbers.
 func (l *Loader) RemoveUint64Batch(numbers []uint64) error {
-	return l.collect(batch{numbers: numbers}, format.Remove)
+	return l.collect(batch{Numbers: numbers}, format.Remove)
 }
 
 func (l *Loader) collect(keys batch, by int32) error {
 	if err := l.filter.allows(by); err != nil {
 		return err
 	}
-	return l.eachChange(keys, func(values []uint64) error { return l.collectValues(values, by) })
+	return l.valuer.EachChange(keys, func(values []uint64) error { return l.collectValues(values, by) })
 }
 
 func (l *Loader) collectValues(values []uint64, by int32) error {
@@ -140,7 +144,7 @@ func (l *Loader) collectValues(values []uint64, by int32) error {
 	}
 	err := l.filter.loadable()
 	if err == nil {
-		err = l.load.Collect(l.filter.store.jobs.ctx, values, by)
+		err = l.load.Collect(l.filter.store.jobs.Ctx, values, by)
 	}
 	if err != nil {
 		l.end(err)
@@ -165,7 +169,7 @@ func (l *Loader) CommitContext(ctx context.Context) error {
 		return l.err
 	}
 	err := l.commit(ctx)
-	if !errors.Is(err, errRebuilding) {
+	if !errors.Is(err, format.ErrRebuilding) {
 		l.end(cmp.Or(err, errLoaderClosed))
 	}
 	return err
@@ -193,7 +197,7 @@ func (l *Loader) end(why error) {
 		defer own.release()
 	}
 	f.log.Unlock()
-	f.store.jobs.dismiss(l)
+	f.store.jobs.Dismiss(l)
 }
 
 // commitOnTop commits a load on top of the filter's contents.
@@ -249,7 +253,7 @@ func (f *filter) addRun(ctx context.Context, added uint64, job func(w *rewrite, 
 					r.Runs = append(r.Runs, run)
 				}
 				r.Note(entry)
-				f.setAccepted(r, keys)
+				f.kind.SetAccepted(r, keys)
 			})
 		})
 	})
@@ -358,14 +362,14 @@ func (w *rewrite) asContents(layers []format.Layer, action Action, bound uint64)
 	if err != nil {
 		return nil, err
 	}
-	adoptedKeys, _ := measureAdopted(w.Spared)
+	adoptedKeys, _ := format.MeasureAdopted(w.Spared)
 	ofAllEpochs := min(format.SizeOf(layers...).Keys, bound) + adoptedKeys
 	entry, err := w.filter.approve(w.Ctx, action, Outcome{Count: ofAllEpochs, Added: ofAllEpochs})
 	return func(r *format.Filter) {
 		r.Settings, r.Layers, r.Adopted, r.Runs = w.Settings, layers, nil, nil
 		r.Edition = format.NewID()
 		r.Note(entry)
-		w.filter.setAccepted(r, keys)
+		w.filter.kind.SetAccepted(r, keys)
 	}, err
 }
 
@@ -418,7 +422,7 @@ func (f *Filter) startRebuild(settings format.Settings, from *imported) (*Loader
 		}
 		defer f.log.Unlock()
 		if f.rebuild != nil {
-			return format.ErrorOf(f.name(), errRebuilding)
+			return format.ErrorOf(f.name(), format.ErrRebuilding)
 		}
 		if err := f.log.Seal(); err != nil {
 			return err
@@ -481,11 +485,7 @@ func (r *rebuild) commit(ctx context.Context) error {
 		return err
 	}
 	f.claims.Outdate()
-	f.merger.update(func() {
-		if errors.Is(f.merger.failure, ErrCorrupt) {
-			f.merger.failure = nil // it was about the old contents
-		}
-	})
+	f.merger.ForgetFailure(ErrCorrupt) // it was about the old contents
 	return nil
 }
 
@@ -519,15 +519,13 @@ func (r *rebuild) build(w *rewrite, since pending.FrozenSets) (layers []format.L
 func (r *rebuild) carryOver(ctx context.Context) func(values []uint64, by int32) error {
 	return func(values []uint64, by int32) error {
 		if by == format.Remove {
-			w := workspaces.Get().(*workspace)
-			defer workspaces.Put(w)
+			w := stack.Borrow()
+			defer w.Return()
 			counts, err := r.loader.filter.lookUp(w, values)
 			if err != nil || r.imported != nil {
 				return nil // keeping a key is safe, and damaged contents are what a rebuild is for
 			}
-			w.open.setAll(values)
-			w.open.setWhere(&w.open, counts, 0)
-			values = w.open.values
+			values = w.Absent(values, counts)
 		}
 		return r.loader.load.Collect(ctx, values, by)
 	}

@@ -1,7 +1,9 @@
 package filterstore
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -9,10 +11,18 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/filterstore/filterstore/internal/build"
+	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/codec/bloom"
+	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/cpu"
+	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/keys/keyhash"
+	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/pending"
+	"github.com/filterstore/filterstore/internal/stack"
 )
 
 // Has reports whether key is in the filter. An added key is always found;
@@ -21,19 +31,19 @@ import (
 // lock: only to index changes that it is the first to look at, or in a
 // read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (bool, error) {
-	// valuer.value is written out: the fewer instructions a call
+	// Valuer.Value is written out: the fewer instructions a call
 	// has, the more calls the processor overlaps while it waits for memory.
 	var (
 		value uint64
 		err   error
 	)
 	switch {
-	case f.raw:
+	case f.valuer.Raw:
 		value = keyhash.Sum(key)
-	case f.exact:
-		value, err = f.keyType.Number(key)
+	case f.valuer.Exact:
+		value, err = f.valuer.Type.Number(key)
 	default:
-		value, err = f.keyType.Hash(key)
+		value, err = f.valuer.Type.Hash(key)
 	}
 	if err != nil {
 		return false, err
@@ -58,17 +68,17 @@ func (f *Filter) hasSlowly(key []byte, value uint64, count uint32) (_ bool, err 
 }
 
 // HasString is [Filter.Has] for a string.
-func (f *Filter) HasString(key string) (bool, error) { return f.Has(bytesOf(key)) }
+func (f *Filter) HasString(key string) (bool, error) { return f.Has(keys.BytesOf(key)) }
 
 // HasUint64 is [Filter.Has] for the decimal text of n.
 func (f *Filter) HasUint64(n uint64) (bool, error) {
 	value, err := n, error(nil)
 	switch {
-	case f.plainNumbers:
-	case f.exact:
-		value, err = f.keyType.NumberUint64(n)
+	case f.valuer.PlainNumbers:
+	case f.valuer.Exact:
+		value, err = f.valuer.Type.NumberUint64(n)
 	default:
-		value, err = f.keyType.HashUint64(n)
+		value, err = f.valuer.Type.HashUint64(n)
 	}
 	if err != nil {
 		return false, err
@@ -84,7 +94,7 @@ func (f *Filter) HasUint64(n uint64) (bool, error) {
 // removals. A false positive makes it too high, never too low. In the other
 // kinds it is 0 or 1.
 func (f *Filter) Count(key []byte) (uint64, error) {
-	value, err := f.value(key)
+	value, err := f.valuer.Value(key)
 	if err != nil {
 		return 0, err
 	}
@@ -105,17 +115,24 @@ func (f *Filter) Count(key []byte) (uint64, error) {
 // several times faster than single calls, and far more so when the filter is
 // not in memory. Very large batches use all cores. With an error it returns no answers.
 func (f *Filter) HasBatch(dst []bool, keys [][]byte) ([]bool, error) {
-	return f.hasBatch(dst, batch{keys: keys})
+	return f.hasBatch(dst, batch{Bytes: keys})
 }
 
 // HasStringBatch is [Filter.HasBatch] for strings.
 func (f *Filter) HasStringBatch(dst []bool, keys []string) ([]bool, error) {
-	return f.hasBatch(dst, batch{strings: keys})
+	return f.hasBatch(dst, batch{Strings: keys})
 }
 
 // HasUint64Batch is [Filter.HasBatch] for numbers.
 func (f *Filter) HasUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
-	return f.hasBatch(dst, batch{numbers: numbers})
+	return f.hasBatch(dst, batch{Numbers: numbers})
+}
+
+// HasNormalized is [Filter.HasBatch] for values that [Filter.Normalize] of this filter has
+// returned, which saves hashing the keys again. Adopted bits can only be asked
+// with the keys themselves, so a filter that has them gives [errors.ErrUnsupported].
+func (f *Filter) HasNormalized(dst []bool, values []uint64) ([]bool, error) {
+	return f.hasBatch(dst, batch{Values: values})
 }
 
 // peek counts a value when nothing stands in the way, and else gives codec.Unready
@@ -160,21 +177,41 @@ func (f *filter) peek(value uint64) (answer uint32) {
 	case f.log.Behind():
 		return answer
 	case !v.isBloom:
-		count = v.peek(value, f.window.Oldest())
+		count = v.Peek(value, f.window.Oldest())
 	default:
 		count = bloom.Has(v.probes, value)
-		for _, t := range v.tables {
+		for _, t := range v.Tables {
 			count |= uint32(t.Net(value))
 		}
 		// The clock costs more than the lookup. It cannot change an "absent", or anything long before an expiry.
 		if f.window != nil && f.store.clock.IsNear(v.expiry) && count != 0 && f.store.clock.SteadyNanos() >= v.expiry {
-			count = v.peek(value, f.window.Oldest())
+			count = v.Peek(value, f.window.Oldest())
 		}
 	}
 	if f.view.Load() != v {
 		return answer
 	}
 	return count
+}
+
+// lookupSample is how many single lookups there are for each that is counted.
+const lookupSample = 4096
+
+// noteLookups counts a sampled lookup, and has a mirror built once there are enough within a tick.
+func (f *filter) noteLookups() {
+	v := f.view.Load()
+	if v == nil {
+		return
+	}
+	f.noteTraffic(v.contents, lookupSample)
+	// Past that number nothing is written, since a caller may ask for the same key again and again.
+	worth := build.LookupsWorthMirror(v.contents.record, v.contents.bytes)
+	if !f.kind.Mirrors || f.writable() != nil || f.lookups.Load() >= min(worth, math.MaxInt32) {
+		return
+	}
+	if f.lookups.Add(lookupSample) >= worth && v.mirror == nil && f.merger.MayStart() {
+		f.startCompaction(false)
+	}
 }
 
 // behind reports whether the writer may have moved past a read-only filter's view. It may fault.
@@ -184,9 +221,9 @@ func (f *filter) behind(v *view) bool {
 }
 
 func (f *filter) countSlowly(value uint64) (uint32, error) {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	values := sized(&w.values, 1)
+	w := stack.Borrow()
+	defer w.Return()
+	values := w.Values(1)
 	values[0] = value
 	counts, err := f.lookUp(w, values)
 	if err != nil {
@@ -196,9 +233,10 @@ func (f *filter) countSlowly(value uint64) (uint32, error) {
 }
 
 // lookUp counts values in the current view. The result is part of w.
-func (f *filter) lookUp(w *workspace, values []uint64) (counts []uint32, err error) {
+func (f *filter) lookUp(w *stack.Workspace, values []uint64) (counts []uint32, err error) {
 	err = f.reading(func(v *view) error {
-		counts, err = v.count(w, values, f.window.Oldest())
+		f.noteTraffic(v.contents, len(values))
+		counts, err = v.Count(w, values, f.window.Oldest())
 		return err
 	})
 	return counts, err
@@ -243,10 +281,10 @@ func (f *filter) pin() (*view, error) {
 }
 
 // pieceLen is how many keys of a batch one goroutine takes at a time.
-const pieceLen = 16 << 10
+const pieceLen = keys.PieceLen
 
 func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
-	dst = slices.Grow(dst[:0], keys.len())[:keys.len()]
+	dst = slices.Grow(dst[:0], keys.Len())[:keys.Len()]
 	var err error
 	if len(dst) > pieceLen {
 		err = f.hasInParallel(dst, keys, min(runtime.GOMAXPROCS(0), len(dst)/pieceLen)-1)
@@ -260,11 +298,11 @@ func (f *Filter) hasBatch(dst []bool, keys batch) ([]bool, error) {
 }
 
 func (f *Filter) hasPiece(dst []bool, keys batch, at int) error {
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
+	w := stack.Borrow()
+	defer w.Return()
 	dst = dst[at:min(at+pieceLen, len(dst))]
-	values := sized(&w.values, len(dst))
-	if err := f.values(values, keys, at); err != nil {
+	values := w.Values(len(dst))
+	if err := f.valuer.Fill(values, keys, at); err != nil {
 		return err
 	}
 	if !f.hasAdopted.Load() {
@@ -277,6 +315,51 @@ func (f *Filter) hasPiece(dst []bool, keys batch, at int) error {
 		}
 	}
 	return f.hasWithAdopted(dst, keys, at, true)
+}
+
+// hasWithAdopted sets dst for the keys from an index on. It reads the adopted
+// layers and, with ownToo, the filter's own contents, all of one moment.
+func (f *Filter) hasWithAdopted(dst []bool, keys batch, at int, ownToo bool) error {
+	if keys.Values != nil {
+		return errAdoptedValues
+	}
+	w := stack.Borrow()
+	defer w.Return()
+	texts, values := keys.Texts(at, len(dst)), w.Values(len(dst))
+	if err := f.valuer.Fill(values, keys, at); err != nil {
+		return err
+	}
+	err := f.reading(func(v *view) error {
+		clear(dst)
+		if ownToo {
+			counts, err := v.Count(w, values, f.window.Oldest())
+			if err != nil {
+				return err
+			}
+			for i, n := range counts {
+				dst[i] = n > 0
+			}
+		}
+		for _, l := range v.contents.adopted {
+			if err := l.FindAdopted(w, texts, dst); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if bad, ok := errors.AsType[*KeyError](err); ok {
+		bad.Index += at
+	} else if errors.Is(err, stack.ErrUnloaded) {
+		err = format.ErrorOf(f.name(), err)
+	}
+	return err
+}
+
+// hasOneWithAdopted is hasWithAdopted for one key.
+func (f *Filter) hasOneWithAdopted(key []byte, ownToo bool) (bool, error) {
+	var found [1]bool
+	err := f.hasWithAdopted(found[:], batch{Bytes: [][]byte{slices.Clone(key)}}, 0, ownToo)
+	return found[0] && err == nil, err
 }
 
 // sharedBatch is a batch that several goroutines work on. It is pooled, with
@@ -334,4 +417,179 @@ func (b *sharedBatch) work() {
 			b.mu.Unlock()
 		}
 	}
+}
+
+// contents is the layers and runs of one record, with their segments, which it holds.
+type contents struct {
+	stack.Stack
+	osfs.Shared
+	record   *format.Filter
+	adopted  []*stack.Layer
+	segments map[uint64]*segment // by file
+	bytes    int64
+	plan     *build.Plan // once that is computed
+}
+
+// setContents publishes the layers and runs of a record. It keeps the segments
+// that are open already, and takes others from made. The caller holds the log's lock.
+func (f *filter) setContents(r *format.Filter, made map[uint64]*segment) {
+	old := cmp.Or(f.contents, new(contents))
+	c := &contents{record: r, segments: map[uint64]*segment{}, Stack: stack.Stack{Most: 1, AddsOnly: !f.kind.Removes}}
+	if f.kind.Counts {
+		c.Most = math.MaxUint32
+	}
+	open := func(l format.Layer) *stack.Layer {
+		c.bytes += format.SizeOf(l).Bytes
+		return newLayer(l, func(described format.Segment) *segment {
+			s := cmp.Or(old.segments[described.File], made[described.File])
+			if s == nil {
+				s = f.store.newSegment(f.store.folder, f.id, l.Codec(), described)
+			}
+			if s.File != 0 && c.segments[s.File] == nil {
+				s.Hold()
+				c.segments[s.File] = s
+			}
+			return s
+		})
+	}
+	openUnlessEmpty := func(l format.Layer) *stack.Layer {
+		if len(l.Segments) == 0 {
+			return nil
+		}
+		return open(l)
+	}
+	for _, l := range r.Layers {
+		c.Layers = append(c.Layers, open(l))
+	}
+	for _, l := range r.Adopted {
+		c.adopted = append(c.adopted, open(l))
+		f.hasAdopted.Store(true)
+	}
+	for _, r := range r.Runs {
+		c.Runs = append(c.Runs, stack.Run{
+			Epoch: r.Epoch, From: r.From,
+			Screen: openUnlessEmpty(r.Screen), Adds: openUnlessEmpty(r.Adds), Removes: openUnlessEmpty(r.Removes),
+		})
+	}
+	if old.record != nil && old.record.Same(r.Settings) == nil {
+		c.plan = old.plan
+	}
+	c.Free = func() {
+		for _, s := range c.segments {
+			s.Release()
+		}
+	}
+	c.Hold()
+	if f.contents != nil {
+		defer f.contents.Release()
+	}
+	f.contents = c
+	f.limit.Restart(f.kind, r)
+	f.log.RevokeCredit()
+	f.publish()
+}
+
+// markObsolete has the segments that a later record lacks deleted after their last use.
+func (c *contents) markObsolete(kept map[uint64]*segment) {
+	for file, s := range c.segments {
+		s.Obsolete.Store(kept[file] == nil)
+	}
+}
+
+// view is what a lookup reads: a filter's contents and tables at one moment. Only
+// the newest table or the mirror changes, by gaining values. A view holds all that
+// it refers to, and the filter holds its current view.
+type view struct {
+	// These are short cuts for single lookups.
+	mirror  *bloom.Flat   // if there is nothing else
+	probes  []bloom.Probe // of the layers, if they are all of Bloom pages and there is no run
+	isBloom bool
+	only    *sorted.Probe // of the one layer of sorted pages, if there is nothing else
+	expiry  int64         // when the first of its epochs expires
+
+	head *catalog.Head // in a read-only store
+	tail *pending.Part // in a read-only store: where the writer appends
+
+	stack.Stack
+	contents *contents
+	pins     atomic.Int32
+	held     []*osfs.Shared
+	views    *sync.WaitGroup // of the store, which waits for all views to go
+}
+
+// publish makes the filter's present state the view of new lookups. The caller holds the log's lock.
+func (f *filter) publish() {
+	c := f.contents
+	if c == nil || f.view.Load() == nil && f.life.Err() != nil {
+		return
+	}
+	v := &view{Stack: c.Stack, contents: c, held: []*osfs.Shared{&c.Shared}, views: &f.store.views}
+	mirror, earliest := f.log.Mirror(), int64(math.MaxInt64)
+	if mirror != nil {
+		earlier := slices.Clip(v.Layers[:max(len(v.Layers)-1, 0)])
+		v.Layers = append(earlier, stack.MirrorLayer(mirror.Probe))
+		v.held = append(v.held, &mirror.Shared)
+	}
+	for _, p := range f.log.Parts() {
+		earliest = min(earliest, p.Epoch)
+		if t := p.Table(); t != nil && mirror == nil {
+			v.Tables, v.held = append(v.Tables, t), append(v.held, &t.Shared)
+		}
+		v.held, v.tail = append(v.held, &p.Shared), p
+	}
+	if f.frozen != nil {
+		for _, t := range f.frozen.tables {
+			v.Tables, v.held, earliest = append(v.Tables, t), append(v.held, &t.Shared), min(earliest, t.Epoch)
+		}
+	}
+	if f.following.Load() {
+		v.head = &f.store.catalog.Head
+	}
+	for _, l := range v.Layers {
+		earliest = min(earliest, l.Epoch)
+	}
+	v.probes, v.isBloom = v.BloomProbes()
+	if v.tail == nil {
+		v.only = v.OnlySorted()
+	}
+	if mirror != nil && len(v.Layers) == 1 && len(v.Runs) == 0 {
+		v.mirror = &mirror.Flat
+	}
+	v.expiry = f.window.Expiry(earliest)
+	for _, s := range v.held {
+		s.Hold()
+	}
+	v.pins.Store(1)
+	v.views.Add(1)
+	f.view.Swap(v).release()
+}
+
+// pin keeps a view whole until release. It fails if the view is already gone.
+func (v *view) pin() bool {
+	for {
+		n := v.pins.Load()
+		if n == 0 || v.pins.CompareAndSwap(n, n+1) {
+			return n > 0
+		}
+	}
+}
+
+func (v *view) release() {
+	if v != nil && v.pins.Add(-1) == 0 {
+		v.free()
+	}
+}
+
+// releaseSoon is release for lookups, which must not wait for files to be deleted.
+func (v *view) releaseSoon() {
+	if v.pins.Add(-1) == 0 {
+		go v.free()
+	}
+}
+
+func (v *view) free() {
+	for _, s := range v.held {
+		s.Release()
+	}
+	v.views.Done()
 }

@@ -5,122 +5,53 @@ import (
 	"context"
 	"math"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending"
 	"github.com/filterstore/filterstore/internal/window"
+	"github.com/filterstore/filterstore/internal/work"
 )
 
 // This file moves pending changes into the layers. A flush takes one sealed
 // journal either straight into the layers or, if they are large, into a new run.
 // Compaction joins runs, and folds them into the layers a range at a time. The
-// two run side by side, so a long fold does not hold up the adds.
+// two run side by side, so a long fold does not hold up the adds. Compaction also
+// builds the mirror, which shows lookups the pending adds as if they were merged.
 
 const (
 	// A journal is worth flushing unasked from this length on, if the policy says
 	// so or it is so long that opening the filter would be slow.
 	leastWorthWords  = 512
 	alwaysWorthWords = 2 << 20
-
-	mergeRetry = 30 * time.Second
 )
 
-// merger is the state of a filter's background work.
-type merger struct {
-	progress atomic.Uint32 // of the running flush: a float32 from 0 to 1
-
-	mu                sync.Mutex // guards the rest
-	flush, compaction lane
-	merges, stalls    uint64
-	synced            time.Time
-	failure           error // until a call has returned it
-	failedAt          int64 // in Unix nanoseconds
-	wordsAtTick       int
-}
-
-// lane is one kind of background work, of which one runs at a time.
-type lane struct {
-	running bool
-	again   bool // there is more for it to look at
-}
-
-func (m *merger) update(change func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	change()
-}
-
-func (m *merger) noteMerge() { m.update(func() { m.merges++ }) }
-
-func (m *merger) noteStall() { m.update(func() { m.stalls++ }) }
-
-func (m *merger) noteSync(began time.Time) { m.update(func() { m.synced = began }) }
-
-func (m *merger) takeFailure() (err error) {
-	m.update(func() { err, m.failure = m.failure, nil })
-	return err
-}
-
-// isBusy reports whether work is running, or has failed without a caller hearing of it.
-func (m *merger) isBusy() (busy bool) {
-	m.update(func() { busy = m.flush.running || m.compaction.running || m.failure != nil })
-	return busy
-}
-
-// mayStart reports whether background work may start unasked, which it does not soon after a failure.
-func (m *merger) mayStart() (may bool) {
-	m.update(func() { may = m.failedAt == 0 || time.Since(time.Unix(0, m.failedAt)).Abs() > mergeRetry })
-	return may
-}
-
-// flushedShare is how far the running flush is, or 1 if none runs.
-func (m *merger) flushedShare() float64 {
-	running := false
-	m.update(func() { running = m.flush.running })
-	if !running {
-		return 1
-	}
-	return float64(math.Float32frombits(m.progress.Load()))
-}
-
-// startLane has a job run in the background, again and again while it is asked for or reports more to do.
-func (f *filter) startLane(l *lane, t *token, job func(context.Context) (more bool, err error)) {
-	m, s := &f.merger, f.store
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	l.again = true
-	if l.running || s.tuning.Manual {
+// startLane has a job run in the background with a token; see Merger.Start.
+func (f *filter) startLane(lane work.Lane, t *work.Token, job func(context.Context) (more bool, err error)) {
+	s := f.store
+	if s.tuning.Manual {
 		return
 	}
-	l.running = s.jobs.start(func() {
-		for more := true; more; {
-			m.update(func() { l.again = false })
-			// Close does not cancel it, as it would only have to start again.
-			err := f.holding(context.Background(), t, func(ctx context.Context) (err error) {
-				defer s.jobs.takeSlot()()
-				more, err = job(ctx)
-				return err
-			})
-			f.failed("merge", err)
-			m.update(func() {
-				more = (more || l.again) && err == nil && s.jobs.ctx.Err() == nil
-				l.running = more
-			})
-		}
+	f.merger.Start(s.jobs, lane, func() (more bool, err error) {
+		// Close does not cancel it, as it would only have to start again.
+		err = f.life.Holding(context.Background(), t, func(ctx context.Context) (err error) {
+			defer s.jobs.TakeSlot()()
+			more, err = job(ctx)
+			return err
+		})
+		f.failed("merge", err)
+		return more, err
 	})
 }
 
 func (f *filter) startFlush() {
-	f.startLane(&f.merger.flush, &f.flushing, func(ctx context.Context) (bool, error) { return false, f.flush(ctx, false) })
+	f.startLane(work.Flush, &f.flushing, func(ctx context.Context) (bool, error) { return false, f.flush(ctx, false) })
 }
 
 func (f *filter) startCompaction(paused bool) {
-	f.startLane(&f.merger.compaction, &f.rewriting, func(ctx context.Context) (bool, error) {
+	f.startLane(work.Compaction, &f.rewriting, func(ctx context.Context) (bool, error) {
 		if err := f.buildMirror(); err != nil {
 			return false, err
 		}
@@ -137,36 +68,29 @@ func (f *filter) sealAndFlush() error {
 
 // failed reports an error of background work to the logger and to the next change.
 func (f *filter) failed(job string, err error) {
-	if err == nil || f.ctx.Err() != nil {
+	if err == nil || f.life.Err() != nil {
 		return
 	}
-	m := &f.merger
-	m.update(func() { m.failure, m.failedAt = format.ErrorOf(f.name(), err), time.Now().UnixNano() })
+	f.merger.Fail(format.ErrorOf(f.name(), err))
 	f.log.Lock()
 	f.log.RevokeCredit()
 	f.log.Unlock()
 	f.store.logger.Error("filterstore: background "+job+" failed", "filter", f.name(), "error", err)
 }
 
-// policy returns the rules for the layers of an epoch, as if the disk had no end. The caller holds the log's lock.
-func (f *filter) policy(epoch int64) build.Policy {
+// policy returns the rules for the layers of an epoch, given the free space on the disk. The caller holds the log's lock.
+func (f *filter) policy(epoch, freeDisk int64) build.Policy {
 	c, s := f.contents, f.store
-	if c.planned == 0 {
-		c.planned = f.kind.PlannedBytes(c.record.Goal(), s.tuning.SegmentPages)
+	if c.plan == nil {
+		c.plan = f.kind.NewPlan(c.record.Settings, s.tuning.SegmentPages)
 	}
-	var bytes int64
-	for _, l := range c.record.Layers {
-		if l.Epoch == epoch && !l.IsFinal() {
-			bytes += format.SizeOf(l).Bytes
-		}
-	}
-	return build.Policy{Kind: f.kind, LayerBytes: max(bytes, c.planned), Memory: s.budget.Total(), FreeDisk: math.MaxInt64, SegmentPages: s.tuning.SegmentPages}
+	return c.plan.Policy(c.record.Layers, epoch, s.budget.Total(), freeDisk)
 }
 
 // survey returns the filter's layers and runs, and the rules for those of an epoch.
 func (f *filter) survey(epoch int64) (r *format.Filter, p build.Policy, err error) {
-	err = f.current(func(c *contents) { r, p = c.record, f.policy(epoch) })
-	p.FreeDisk = osfs.FreeSpace(f.store.folder.Dir)
+	free := osfs.FreeSpace(f.store.folder.Dir)
+	err = f.current(func(c *contents) { r, p = c.record, f.policy(epoch, free) })
 	return r, p, err
 }
 
@@ -176,7 +100,7 @@ func (f *filter) survey(epoch int64) (r *format.Filter, p build.Policy, err erro
 // on beside it.
 func (f *Filter) Merge(ctx context.Context) error {
 	if g := f.guest(); g != nil {
-		return g.do(ctx, message{Verb: askMerge, Filter: f.ref()})
+		return g.do(ctx, message{Verb: inbox.AskMerge, Filter: f.ref()})
 	}
 	return f.exclusively(ctx, f.mergeAll)
 }
@@ -190,7 +114,7 @@ func (f *filter) mergeAll(ctx context.Context) error {
 		return err
 	}
 	for runs := f.record.Load().Runs; len(runs) > 0; runs = f.record.Load().Runs {
-		if err := f.foldStep(ctx, nextFold(runs, runs[0].Epoch)); err != nil {
+		if err := f.foldStep(ctx, build.NextFold(runs, runs[0].Epoch)); err != nil {
 			return err
 		}
 	}
@@ -216,7 +140,7 @@ func (f *filter) flushAll(ctx context.Context, intoLayers bool) error {
 // asked for or worth it. The caller holds the flushing token.
 func (f *filter) flush(ctx context.Context, always bool) error {
 	if f.window != nil && f.withoutExpired(f.record.Load()) != nil {
-		if err := f.holding(ctx, &f.rewriting, f.expire); err != nil {
+		if err := f.life.Holding(ctx, &f.rewriting, f.expire); err != nil {
 			return err
 		}
 	}
@@ -242,7 +166,7 @@ func (f *filter) flush(ctx context.Context, always bool) error {
 func (f *filter) awaitFlush() (overdraw bool, err error) {
 	err = f.whileFlushing(context.Background(), func(ctx context.Context) error { return f.flush(ctx, true) })
 	if err != nil {
-		_ = f.merger.takeFailure() // this call reports it
+		_ = f.merger.TakeFailure() // this call reports it
 	}
 	return false, err
 }
@@ -253,7 +177,7 @@ func (f *filter) worthFlushing(parts []*pending.Part) bool {
 		return true
 	}
 	words := pending.Words(parts)
-	return words >= alwaysWorthWords || words >= leastWorthWords && uint64(words) >= f.policy(parts[0].Epoch).WorthRewrite(true)
+	return words >= alwaysWorthWords || words >= leastWorthWords && uint64(words) >= f.policy(parts[0].Epoch, math.MaxInt64).WorthRewrite(true)
 }
 
 // flushOldest flushes the oldest journal, which is sealed. Its tokens are those of flushAll.
@@ -281,22 +205,22 @@ func (f *filter) flushOldest(ctx context.Context, intoLayers bool) error {
 	w := f.newRewrite(ctx)
 	defer w.close()
 	w.IsMerge = true
-	defer f.merger.progress.Store(0)
+	defer f.merger.NoteFlushed(0, 1)
 	report := w.Progress.Report
 	w.Progress.Report = func(done, total int64) {
-		f.merger.progress.Store(math.Float32bits(float32(done) / float32(max(total, 1))))
+		f.merger.NoteFlushed(done, total)
 		if report != nil {
 			report(done, total)
 		}
 	}
 	// A journal must not overtake the runs before it, which may hold the opposite change.
 	direct := !slices.ContainsFunc(r.Runs, func(r format.Run) bool { return r.Epoch == epoch }) &&
-		policy.CanRewriteAtOnce() && (intoLayers || uint64(set.Len()) >= policy.WorthRewrite(paused))
+		policy.CanRewriteAtOnce() && (intoLayers && policy.IsSmall() || policy.SkipsRun(uint64(set.Len()), paused))
 	switch {
 	case direct && intoLayers:
 		return w.flushIntoLayers(set, epoch)
 	case direct:
-		return f.holding(ctx, &f.rewriting, func(context.Context) error { return w.flushIntoLayers(set, epoch) })
+		return f.life.Holding(ctx, &f.rewriting, func(context.Context) error { return w.flushIntoLayers(set, epoch) })
 	}
 	if err := w.flushIntoRun(set, epoch); err != nil || intoLayers {
 		return err
@@ -337,8 +261,8 @@ func (w *rewrite) dropFlushed(r *format.Filter, set *pending.Frozen) {
 	r.Journals = slices.DeleteFunc(r.Journals, func(j format.Journal) bool { return j.File == set.Record.File })
 	r.Updated = max(r.Updated, set.ChangedAt())
 	// A journal that was read anew cannot tell keys that were written again from new ones, so the estimate bounds its count.
-	estimate := keysIn(r.Layers, r.Runs, 0)
-	w.filter.setAccepted(r, min(r.Accepted+uint64(set.Net), estimate+uint64(math.Sqrt(float64(estimate)))))
+	estimate := build.KeysIn(r.Layers, r.Runs, 0)
+	w.filter.kind.SetAccepted(r, min(r.Accepted+uint64(set.Net), estimate+uint64(math.Sqrt(float64(estimate)))))
 }
 
 // helpCompaction compacts for as long as that is far behind, which holds up the
@@ -349,7 +273,7 @@ func (f *filter) helpCompaction(ctx context.Context, paused bool) error {
 		if err != nil || !f.store.tuning.Manual && !policy.IsFarBehind(r.Runs) {
 			return err
 		}
-		err = f.holding(ctx, &f.rewriting, func(ctx context.Context) (err error) {
+		err = f.life.Holding(ctx, &f.rewriting, func(ctx context.Context) (err error) {
 			more, err = f.compact(ctx, paused)
 			return err
 		})
@@ -360,33 +284,6 @@ func (f *filter) helpCompaction(ctx context.Context, paused bool) error {
 	return nil
 }
 
-// nextFold returns the indexes of the runs that are being folded or, if none is, of those of an epoch.
-func nextFold(runs []format.Run, epoch int64) (indexes []int) {
-	folding := slices.ContainsFunc(runs, func(r format.Run) bool { return r.Folding })
-	for i, r := range runs {
-		if r.Folding || !folding && r.Epoch == epoch {
-			indexes = append(indexes, i)
-		}
-	}
-	return indexes
-}
-
-func runsAt(runs []format.Run, indexes []int) (chosen []format.Run) {
-	for _, i := range indexes {
-		chosen = append(chosen, runs[i])
-	}
-	return chosen
-}
-
-// replaceRuns puts runs in the place of those at some indexes. Indexes stay good
-// under the rewriting token, since others only add runs at the end.
-func replaceRuns(r *format.Filter, indexes []int, with ...format.Run) {
-	for _, i := range slices.Backward(indexes) {
-		r.Runs = slices.Delete(r.Runs, i, i+1)
-	}
-	r.Runs = slices.Insert(r.Runs, indexes[0], with...)
-}
-
 // compact does the one step on the runs that is most due, and reports whether
 // there was any. The caller holds the rewriting token.
 func (f *filter) compact(ctx context.Context, paused bool) (did bool, err error) {
@@ -394,34 +291,23 @@ func (f *filter) compact(ctx context.Context, paused bool) (did bool, err error)
 		return false, nil
 	}
 	// The record may already name a run that a flush has not put in the contents yet, and which cannot be read.
-	var runs []format.Run
-	if err := f.current(func(c *contents) { runs = c.record.Runs }); err != nil || len(runs) == 0 {
-		return false, err
+	var (
+		runs []format.Run
+		join int
+		fold []int
+	)
+	free := osfs.FreeSpace(f.store.folder.Dir)
+	err = f.current(func(c *contents) {
+		runs = c.record.Runs
+		join, fold = build.NextStep(runs, paused, func(epoch int64) build.Policy { return f.policy(epoch, free) })
+	})
+	switch {
+	case join > 0:
+		return true, f.joinRuns(ctx, len(runs)-join, runs[len(runs)-join:])
+	case fold != nil:
+		return true, f.foldStep(ctx, fold)
 	}
-	var fold []int
-	for i, r := range runs {
-		if fold != nil || i > 0 && r.Epoch == runs[i-1].Epoch {
-			continue
-		}
-		_, policy, err := f.survey(r.Epoch)
-		if err != nil {
-			return false, err
-		}
-		if indexes := nextFold(runs, r.Epoch); runs[indexes[0]].Folding || policy.FoldIsDue(runsAt(runs, indexes), paused) {
-			fold = indexes
-		}
-	}
-	newest := len(runs)
-	for newest > 0 && runs[newest-1].Epoch == runs[len(runs)-1].Epoch && !runs[newest-1].Folding && !slices.Contains(fold, newest-1) {
-		newest--
-	}
-	if n := build.ToJoin(runs[newest:]); n > 0 {
-		return true, f.joinRuns(ctx, len(runs)-n, runs[len(runs)-n:])
-	}
-	if fold == nil {
-		return false, nil
-	}
-	return true, f.foldStep(ctx, fold)
+	return false, err
 }
 
 // joinRuns makes one run of some that start at an index.
@@ -446,7 +332,7 @@ func (f *filter) joinRuns(ctx context.Context, at int, runs []format.Run) error 
 
 // foldStep folds the next range of the runs at some indexes into the layers.
 func (f *filter) foldStep(ctx context.Context, indexes []int) error {
-	runs := runsAt(f.record.Load().Runs, indexes)
+	runs := build.RunsAt(f.record.Load().Runs, indexes)
 	_, policy, err := f.survey(runs[0].Epoch)
 	if err != nil {
 		return err
@@ -464,22 +350,13 @@ func (f *filter) foldStep(ctx context.Context, indexes []int) error {
 	}
 	return w.commit(dropsMirror, func(r *format.Filter) {
 		r.Layers = layers
-		replaceRuns(r, indexes, rest...)
+		build.ReplaceRuns(r, indexes, rest...)
 	})
 }
 
-// withoutExpired returns a record without what has expired, and with what a wrong
-// clock put in the future moved to the present. It returns nil if nothing changes.
+// withoutExpired is WithoutExpired at the present time.
 func (f *filter) withoutExpired(old *format.Filter) *format.Filter {
-	r, oldest := old.Clone(), f.window.OldestKept()
-	r.Layers = slices.DeleteFunc(r.Layers, func(l format.Layer) bool { return l.Epoch < oldest })
-	r.Runs = slices.DeleteFunc(r.Runs, func(r format.Run) bool { return r.Epoch < oldest })
-	r.Journals = slices.DeleteFunc(r.Journals, func(j format.Journal) bool { return j.Epoch < oldest })
-	moved := r.BringBack(f.window.Epoch())
-	if moved || len(r.Layers)+len(r.Runs)+len(r.Journals) < len(old.Layers)+len(old.Runs)+len(old.Journals) {
-		return r
-	}
-	return nil
+	return old.WithoutExpired(f.window.OldestKept(), f.window.Epoch())
 }
 
 // expire deletes the expired files of a filter with a TTL. The caller holds both tokens.
@@ -522,13 +399,13 @@ func (f *filter) needsTick() bool {
 	if f.window != nil || f.idleTicks.Load() < settledTicks {
 		return true
 	}
-	f.merger.noteSync(f.store.clock.Now())
+	f.merger.NoteSync(f.store.clock.Now())
 	return false
 }
 
 // tick is the writer's work of each second: sync, and merge if changes have paused.
 func (f *filter) tick() {
-	if f.store.jobs.ctx.Err() != nil {
+	if f.store.jobs.Ctx.Err() != nil {
 		return // Close is waiting, and syncs in less time
 	}
 	f.failed("sync", f.sync())
@@ -540,13 +417,12 @@ func (f *filter) tick() {
 
 // startDueWork is the part of tick that holds the log's lock.
 func (f *filter) startDueWork() error {
-	parts, m, paused := f.log.Parts(), &f.merger, false
-	words := pending.Words(parts)
-	m.update(func() { paused, m.wordsAtTick = words == m.wordsAtTick, words })
-	if f.contents == nil || !m.mayStart() {
+	parts := f.log.Parts()
+	paused := f.merger.HasPaused(pending.Words(parts))
+	if f.contents == nil || !f.merger.MayStart() {
 		return nil
 	}
-	if paused && len(f.contents.runs) > 0 || f.wantsMirror(1) {
+	if paused && len(f.contents.Runs) > 0 || f.wantsMirror() {
 		f.startCompaction(paused)
 	}
 	present := f.window.Epoch()
@@ -565,17 +441,17 @@ func (f *filter) startDueWork() error {
 // finish is the filter's part of Close.
 func (f *filter) finish() error {
 	f.log.Lock()
-	awake := f.contents != nil && f.ctx.Err() == nil
-	err := cmp.Or(context.Cause(f.ctx), f.log.SealLast(), f.merger.takeFailure())
+	awake := f.contents != nil && f.life.Err() == nil
+	err := cmp.Or(f.life.Err(), f.log.SealLast(), f.merger.TakeFailure())
 	f.log.Unlock()
 	if err != nil || !awake {
 		return err
 	}
-	return f.holding(context.Background(), &f.flushing, func(ctx context.Context) error {
+	return f.life.Holding(context.Background(), &f.flushing, func(ctx context.Context) error {
 		if err := f.flush(ctx, false); err != nil {
 			return err
 		}
-		return f.holding(ctx, &f.rewriting, func(ctx context.Context) (err error) {
+		return f.life.Holding(ctx, &f.rewriting, func(ctx context.Context) (err error) {
 			for more := true; more && err == nil; {
 				more, err = f.compact(ctx, true)
 			}
@@ -594,7 +470,7 @@ func (f *filter) freeMemory() (overdraw bool, err error) {
 		slow, busy bool
 	}
 	var holders []holder
-	for _, other := range f.store.awake.all() {
+	for _, other := range f.store.awake.All() {
 		h := holder{filter: other}
 		h.log.Lock()
 		for _, p := range h.log.Parts() {
@@ -604,7 +480,7 @@ func (f *filter) freeMemory() (overdraw bool, err error) {
 			h.bytes += m.Bytes()
 		}
 		if h.contents != nil && h.bytes > 0 {
-			h.slow, h.busy = h.contents.bytes > format.MaxPages*pageSize, h.limit.uncounted || other != f && h.flushing.isTaken()
+			h.slow, h.busy = h.contents.bytes > format.MaxPages*pageSize, h.limit.Uncounted || other != f && h.flushing.IsTaken()
 			holders = append(holders, h)
 		}
 		h.log.Unlock()
@@ -647,8 +523,89 @@ func (f *filter) giveUpMemory() error {
 func (f *filter) flushSoon() {
 	f.log.Lock()
 	defer f.log.Unlock()
-	if parts := f.log.Parts(); len(parts) > 0 && f.merger.mayStart() {
+	if parts := f.log.Parts(); len(parts) > 0 && f.merger.MayStart() {
 		parts[len(parts)-1].Due = true
 		f.startFlush()
 	}
+}
+
+// wantsMirror reports whether the filter lacks a mirror that would pay. The caller holds the log's lock.
+func (f *filter) wantsMirror() bool {
+	if !f.kind.Mirrors || f.log.Mirror() != nil {
+		return false
+	}
+	use := build.Use{Held: f.held(), Pending: int64(pending.Words(f.log.Parts())), Watched: f.log.Watched(), Lookups: f.lookups.Load()}
+	memory := f.store.budget
+	return (use.Watched || use.Lookups > 0) && f.policy(0, math.MaxInt64).WantsMirror(f.contents.record, use, memory.Free()-memory.Total()/2)
+}
+
+// tendMirror drops a mirror that n more keys would fill past its rate, and has one
+// built once that pays. The caller holds the log's lock.
+func (f *filter) tendMirror(n int) {
+	if f.log.Mirror() == nil {
+		if f.wantsMirror() && f.merger.MayStart() {
+			f.startCompaction(false)
+		}
+		return
+	}
+	_, capacity := f.kind.Mirrorable(f.contents.record)
+	if f.held()+uint64(n) > capacity {
+		f.dropMirror()
+		f.publish()
+	}
+}
+
+// dropIdleMirror is called each tick, and drops a mirror that has served neither adds nor single lookups since the last.
+func (f *filter) dropIdleMirror() {
+	if f.lookups.Swap(0) > 0 || !f.kind.Mirrors {
+		return
+	}
+	f.log.Lock()
+	defer f.log.Unlock()
+	if f.log.Mirror() != nil && len(f.log.Parts()) == 0 {
+		f.dropMirror()
+		f.publish()
+	}
+}
+
+// dropMirror goes back to tables. The caller holds the log's lock, and publishes.
+func (f *filter) dropMirror() {
+	if f.log.Mirror() != nil {
+		f.log.SetMirror(nil)
+	}
+}
+
+// buildMirror gives the filter a mirror, if it wants one. The caller holds the rewriting token.
+func (f *filter) buildMirror() error {
+	var (
+		last     format.Layer
+		wanted   bool
+		segments segmentReader
+	)
+	err := f.current(func(c *contents) {
+		last, _ = f.kind.Mirrorable(c.record)
+		wanted, segments = f.wantsMirror(), c.segments
+	})
+	if err != nil || !wanted {
+		return err
+	}
+	if len(last.Segments) == 0 {
+		last = build.FirstBloomLayer(f.record.Load().Goal(), f.store.tuning.SegmentPages)
+	}
+	m, err := pending.NewMirror(f.store.budget, last.Bloom.Shape)
+	if err != nil {
+		return err
+	}
+	for i, s := range last.Segments {
+		if s.File == 0 {
+			clear(m.Segment(i)) // touches the pages now, and not under the lock
+		} else if err := segments.Read(s, 0, m.Segment(i)); err != nil {
+			m.Release()
+			return err
+		}
+	}
+	return f.current(func(*contents) {
+		f.log.SetMirror(m)
+		f.publish()
+	})
 }

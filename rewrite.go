@@ -1,81 +1,33 @@
 package filterstore
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
-	"sync/atomic"
+	"strings"
 
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
+	"github.com/filterstore/filterstore/internal/stack"
 )
 
 // This file is what merges, loads, unions and imports share: the right to change
-// a filter's layers and runs, and the commit of the result.
-
-// token is a lock whose waiters take turns and can give up. It costs no memory until it is used.
-type token struct{ held atomic.Pointer[chan struct{}] }
-
-func (t *token) slot() chan struct{} {
-	if t.held.Load() == nil {
-		slot := make(chan struct{}, 1)
-		t.held.CompareAndSwap(nil, &slot)
-	}
-	return *t.held.Load()
-}
-
-func (t *token) take(ctx context.Context) error {
-	select {
-	case t.slot() <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (t *token) tryTake() bool {
-	select {
-	case t.slot() <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (t *token) isTaken() bool { return len(t.slot()) > 0 }
-
-func (t *token) release() { <-t.slot() }
-
-// holding runs a job with one of the filter's tokens. The job's context also ends when the filter does.
-func (f *filter) holding(ctx context.Context, t *token, job func(context.Context) error) error {
-	ctx, cancel := endingWith(ctx, f.ctx)
-	defer cancel()
-	if err := t.take(ctx); err != nil {
-		return err
-	}
-	defer t.release()
-	if err := cmp.Or(context.Cause(f.ctx), context.Cause(ctx)); err != nil {
-		return err
-	}
-	return job(ctx)
-}
+// a filter's layers and runs, the commit of the result, and what their caller can ask for through the context.
 
 // whileFlushing runs a caller's job that consumes journals or adds a run.
 func (f *filter) whileFlushing(ctx context.Context, job func(context.Context) error) error {
 	if err := f.writable(); err != nil {
 		return err
 	}
-	return f.store.jobs.run(ctx, func(ctx context.Context) error { return f.holding(ctx, &f.flushing, job) })
+	return f.store.jobs.Run(ctx, func(ctx context.Context) error { return f.life.Holding(ctx, &f.flushing, job) })
 }
 
 // exclusively runs a caller's job beside which nothing else changes the filter's layers or runs.
 func (f *filter) exclusively(ctx context.Context, job func(context.Context) error) error {
-	return f.whileFlushing(ctx, func(ctx context.Context) error { return f.holding(ctx, &f.rewriting, job) })
+	return f.whileFlushing(ctx, func(ctx context.Context) error { return f.life.Holding(ctx, &f.rewriting, job) })
 }
 
 // rewrite is one job that writes new files for a filter, and then commits them all or none.
@@ -132,21 +84,11 @@ func (f *filter) storedCounter(oldest int64) build.Counter {
 		for ; v != nil && !v.pin(); v = f.view.Load() {
 		}
 		if v == nil {
-			return context.Cause(f.ctx)
+			return f.life.Err()
 		}
 		defer v.release()
-		return v.contents.counter(oldest)(values, counts)
-	}
-}
-
-// counter counts values in the contents from an epoch on.
-func (c *contents) counter(oldest int64) build.Counter {
-	return func(values []uint64, counts []uint32) error {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		found, err := c.count(w, values, oldest)
-		copy(counts, found)
-		return err
+		f.noteTraffic(v.contents, len(values))
+		return v.contents.Counter(oldest)(values, counts)
 	}
 }
 
@@ -188,7 +130,7 @@ func (w *rewrite) commit(fate mirrorFate, change func(*format.Filter)) error {
 	if err != nil {
 		return err
 	}
-	f.merger.noteMerge()
+	f.merger.Merges.Add(1)
 
 	f.log.Lock()
 	old, before := f.contents, f.view.Load()
@@ -224,7 +166,7 @@ func (w *rewrite) keep(r *format.Filter) {
 func (w *rewrite) warm() {
 	f := w.filter
 	v := f.view.Load()
-	if v == nil || 2*len(mappedSegments([]*filter{f})) <= len(v.contents.segments) {
+	if v == nil || 2*len(v.contents.mapped()) <= len(v.contents.segments) {
 		return
 	}
 	for _, s := range w.made {
@@ -244,7 +186,7 @@ func (w *rewrite) close() {
 // bound is known, and an error if they are too many.
 func (w *rewrite) countAfter(layers []format.Layer, runs []format.Run, bound uint64) (uint64, error) {
 	f := w.filter
-	keys, most := min(keysIn(layers, runs, f.window.Epoch()), bound), f.kind.MaxKeys(w.Settings)
+	keys, most := min(build.KeysIn(layers, runs, f.window.Epoch()), bound), f.kind.MaxKeys(w.Settings)
 	// Only Bloom pages can seem to hold more keys than they were given.
 	overcounts := slices.ContainsFunc(layers, func(l format.Layer) bool { return l.Codec() == format.BloomPages })
 	switch {
@@ -256,44 +198,34 @@ func (w *rewrite) countAfter(layers []format.Layer, runs []format.Run, bound uin
 	return keys, f.errFull(w.Settings)
 }
 
-// setAccepted notes the number of keys in a record's layers and runs, where it is needed and they cannot tell it.
-func (f *filter) setAccepted(r *format.Filter, keys uint64) {
-	r.Accepted = 0
-	if r.Fixed && f.kind.Estimates {
-		r.Accepted = keys
-	}
-}
-
-var errRebuilding = fmt.Errorf("%w: it is being rebuilt", ErrLocked)
-
 // admitting runs a job that brings keys into the filter. The job calls admit with
 // the number that the layers and runs will then hold, which counts against the
 // limit from that moment on, so that adds beside the commit cannot pass it.
 func (f *filter) admitting(job func(stored uint64, admit func(keys uint64) error) error) error {
 	var stored uint64
 	rebuilding := false
-	err := f.current(func(*contents) { stored, rebuilding, f.limit.uncounted = f.limit.stored, f.rebuild != nil, true })
+	err := f.current(func(*contents) { stored, rebuilding, f.limit.Uncounted = f.limit.Stored, f.rebuild != nil, true })
 	if err != nil {
 		return err
 	}
 	defer func() {
 		f.log.Lock()
 		defer f.log.Unlock()
-		f.limit.uncounted, f.limit.reserved = false, 0
+		f.limit.Uncounted, f.limit.Reserved = false, 0
 		f.log.RevokeCredit()
 	}()
 	if rebuilding { // it keeps only journals, and would lose these keys
-		return format.ErrorOf(f.name(), errRebuilding)
+		return format.ErrorOf(f.name(), format.ErrRebuilding)
 	}
-	if err := checkLoaded(f.record.Load()); err != nil {
+	if err := stack.CheckLoaded(f.record.Load()); err != nil {
 		return err
 	}
 	return job(stored, func(keys uint64) error {
 		f.log.Lock()
 		defer f.log.Unlock()
-		f.limit.reserved = keys - min(keys, stored)
+		f.limit.Reserved = keys - min(keys, stored)
 		f.log.RevokeCredit()
-		if f.limit.reserved > 0 && f.held() > f.limit.most {
+		if f.limit.Reserved > 0 && f.held() > f.limit.Most {
 			return f.errFull(f.record.Load().Settings)
 		}
 		return nil
@@ -339,7 +271,7 @@ func (f *filter) changeLayers(ctx context.Context, action Action, added uint64, 
 		return w.commit(dropsMirror, func(r *format.Filter) {
 			r.Layers = layers
 			r.Note(entry)
-			f.setAccepted(r, keys)
+			f.kind.SetAccepted(r, keys)
 		})
 	})
 }
@@ -357,4 +289,87 @@ func WithProgress(ctx context.Context, report func(done, total int64)) context.C
 func progressOf(ctx context.Context) *build.Progress {
 	report, _ := ctx.Value(progressKey{}).(func(done, total int64))
 	return &build.Progress{Report: report}
+}
+
+// Outcome is what a load is about to do to a filter. A key that the load both
+// adds and removes counts as added in an Exact filter, and as neither in a
+// Counting filter.
+type Outcome struct {
+	// Count is the number of keys that the filter will hold. It may be an estimate.
+	Count uint64
+	// Added is the number of keys that go in. In an Exact filter it leaves out
+	// those that are there already; the other kinds cannot tell.
+	Added uint64
+	// Removed is the number of keys that come out.
+	Removed uint64
+	// Missing is the number of keys to remove that the filter does not hold.
+	Missing uint64
+	// Risk is the chance that the removals from a Counting filter take a key that
+	// they do not name. Missing keys show that the load names keys which were
+	// never added, and some of those may have been mistaken for others.
+	Risk float64
+}
+
+// judgeRisk sets Risk for a filter that has false positives at a rate.
+func (o *Outcome) judgeRisk(rate float64) {
+	if o.Removed > 0 {
+		o.Risk = -math.Expm1(-float64(o.Missing) * rate / (1 - min(rate, 0.99)))
+	}
+}
+
+type approvalKey struct{}
+
+// WithApproval returns a context through which loads, rebuilds, unions and
+// the like ask for approval just before they commit. If approve returns
+// an error, nothing changes and the call returns that error. Other jobs on the
+// filter may be waiting meanwhile, so approve must not call the store.
+func WithApproval(ctx context.Context, approve func(Outcome) error) context.Context {
+	return context.WithValue(ctx, approvalKey{}, approve)
+}
+
+// approve asks the context for approval of an action, and returns its entry for the filter's history.
+func (f *filter) approve(ctx context.Context, action Action, o Outcome) (format.Load, error) {
+	entry, _ := ctx.Value(originKey{}).(format.Load)
+	entry.Time, entry.Action, entry.Added, entry.Removed = f.store.clock.Now().UnixNano(), string(action), o.Added, o.Removed
+	return entry, approvalOf(ctx, o)
+}
+
+func approvalOf(ctx context.Context, o Outcome) error {
+	if approve, _ := ctx.Value(approvalKey{}).(func(Outcome) error); approve != nil {
+		return approve(o)
+	}
+	return nil
+}
+
+// shortened keeps the end of a text, which in a path says most.
+func shortened(text string) string {
+	return strings.ToValidUTF8(text[max(len(text)-format.MaxLoadText, 0):], "")
+}
+
+// Origin says where the keys of a load came from.
+type Origin struct {
+	// Label is any text of the caller's. Its last 512 bytes are kept.
+	Label string
+	// Files are those that were read. The first 64 are kept.
+	Files []OriginFile
+	// Rejected is the number of keys that were left out as bad.
+	Rejected uint64
+}
+
+// OriginFile is a file that keys were read from.
+type OriginFile struct {
+	Name   string
+	SHA256 [32]byte
+}
+
+type originKey struct{}
+
+// WithOrigin returns a context that has a load, rebuild, union or the like enter
+// the origin of its keys in the filter's [History], in the same commit.
+func WithOrigin(ctx context.Context, origin Origin) context.Context {
+	entry := format.Load{Label: shortened(origin.Label), Rejected: origin.Rejected, Omitted: max(len(origin.Files)-format.MaxLoadFiles, 0)}
+	for _, file := range origin.Files[:len(origin.Files)-entry.Omitted] {
+		entry.Files = append(entry.Files, format.LoadFile{Name: shortened(file.Name), SHA256: file.SHA256[:]})
+	}
+	return context.WithValue(ctx, originKey{}, entry)
 }

@@ -50,6 +50,7 @@ type segment struct {
 	mapped  atomic.Bool // mapping is set
 	opened  atomic.Bool // tail is set and verified
 
+	gathered    atomic.Bool // the kernel was asked for huge pages
 	singleReads atomic.Uint32
 }
 
@@ -157,6 +158,16 @@ func (s *segment) readWithTail(first int, pages []byte) (rawTail []byte, err err
 	return rawTail, s.checkCopy(rawTail, first, pages)
 }
 
+// pageOf is build.Reader.PageOf.
+func (s *segment) pageOf(value uint64) (int, error) {
+	rawTail, err := s.readWithTail(0, nil)
+	if err != nil {
+		return 0, err
+	}
+	t, err := s.parseTail(rawTail)
+	return min(t.index.Find(value), s.Pages-1), err
+}
+
 // checkCopy verifies a copy of the tail, and of pages from the one numbered first.
 func (s *segment) checkCopy(rawTail []byte, first int, pages []byte) error {
 	t, err := s.parseTail(rawTail)
@@ -171,6 +182,10 @@ type segmentReader map[uint64]*segment
 
 func (r segmentReader) Read(s format.Segment, first int, pages []byte) error {
 	return r[s.File].read(first, pages)
+}
+
+func (r segmentReader) PageOf(s format.Segment, value uint64) (int, error) {
+	return r[s.File].pageOf(value)
 }
 
 func (r segmentReader) Path(s format.Segment) string { return r[s.File].path }
@@ -227,15 +242,14 @@ func (set *segmentSet) Read(s format.Segment, first int, pages []byte) error {
 	return set.segment(s).read(first, pages)
 }
 
+func (set *segmentSet) PageOf(s format.Segment, value uint64) (int, error) {
+	return set.segment(s).pageOf(value)
+}
+
 func (set *segmentSet) Path(s format.Segment) string { return set.segment(s).path }
 
 func (set *segmentSet) Counter(r format.Layer) build.Counter {
-	l := newLayer(r, set.segment)
-	return func(values []uint64, counts []uint32) error {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		return l.count(values, counts, &w.cold)
-	}
+	return newLayer(r, set.segment).Count
 }
 
 // Write syncs the new file in the background.

@@ -9,6 +9,7 @@ import (
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/codec/sorted"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
 )
 
 // Union adds all keys of the sources, which may be in other stores, atomically
@@ -30,7 +31,7 @@ func (s *Store) CreateUnion(ctx context.Context, name string, sources ...*Filter
 		return nil, errors.New("a union needs a source")
 	}
 	if s.guest != nil {
-		if err := s.guest.combine(ctx, message{Verb: askCreateUnion, Filter: filterRef{Name: name}}, sources); err != nil {
+		if err := s.guest.combine(ctx, message{Verb: inbox.AskCreateUnion, Filter: inbox.Ref{Name: name}}, sources); err != nil {
 			return nil, err
 		}
 		return s.Filter(name)
@@ -78,11 +79,11 @@ var setOperations = map[Action]setOperation{
 // combine commits what an operation makes of the filter's layers and each source in turn.
 func (f *filter) combine(ctx context.Context, action Action, sources []*Filter) error {
 	if g := f.guest(); g != nil {
-		return g.combine(ctx, message{Verb: askCombine, Filter: f.ref(), Action: action}, sources)
+		return g.combine(ctx, message{Verb: inbox.AskCombine, Filter: f.ref(), Action: string(action)}, sources)
 	}
 	operation := setOperations[action]
 	if operation == nil {
-		return unsupported("there is no set operation " + action)
+		return unsupported("there is no set operation " + string(action))
 	}
 	return f.exclusively(ctx, func(ctx context.Context) error {
 		err := f.changeLayers(ctx, action, math.MaxInt64, func(w *rewrite, layers []format.Layer) ([]format.Layer, error) {
@@ -102,7 +103,7 @@ func (w *rewrite) combine(layers []format.Layer, sources []*Filter, operation se
 		}
 	}
 	for _, source := range sources {
-		err := source.store.jobs.run(w.Ctx, func(context.Context) error {
+		err := source.store.jobs.Run(w.Ctx, func(context.Context) error {
 			s, err := source.snapshot()
 			if err != nil {
 				return err

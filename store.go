@@ -13,15 +13,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/cpu"
 
 	"github.com/filterstore/filterstore/internal/budget"
 	"github.com/filterstore/filterstore/internal/catalog"
+	"github.com/filterstore/filterstore/internal/damage"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending/journal"
 	"github.com/filterstore/filterstore/internal/tuning"
 	"github.com/filterstore/filterstore/internal/window"
+	"github.com/filterstore/filterstore/internal/work"
 )
 
 // Options are the settings of an open store. The zero value of each is its default.
@@ -72,7 +75,7 @@ const (
 //	filter.log         one change at a time is made to its contents
 //	Store.commitMu     one change at a time is made to any record
 //
-// The locks of names, jobs, awakeSet, merger and segment guard only their own
+// The locks of names, jobs, awake, life, merger and segment guard only their own
 // fields, and nothing else is taken under them. Lookups take no lock as a rule.
 type Store struct {
 	// stopped is why changes are refused: the store is read-only, closed or failed.
@@ -95,9 +98,9 @@ type Store struct {
 	admin    sync.Mutex
 	commitMu sync.Mutex
 	closing  sync.Mutex // lets a second Close wait for the first
-	names    names
-	jobs     jobs
-	awake    awakeSet
+	names    catalog.Roster[filter]
+	jobs     *work.Jobs
+	awake    work.Awake[*filter]
 	views    sync.WaitGroup // Close waits until no lookup uses a file
 }
 
@@ -149,8 +152,8 @@ func newStore(dir string, o Options) (*Store, error) {
 	s.tuning.SegmentPages = cmp.Or(s.tuning.SegmentPages, format.MaxPages)
 	files := s.tuning.FS.Following(dir)
 	s.folder, s.catalog = format.NewFolder(files, dir), catalog.New(files, dir)
-	s.names.init()
-	s.jobs.init()
+	s.names.Reset(nil, nil)
+	s.jobs = work.NewJobs()
 	s.readOnly.Store(true)
 	s.stopped.Store(&ErrReadOnly)
 	return s, nil
@@ -214,7 +217,7 @@ func (s *Store) takeLock(ctx context.Context, wait time.Duration) error {
 // present writer has closed or ctx ends. Lookups go on meanwhile, and handles
 // stay good. In a store that is the writer already it does nothing.
 func (s *Store) Promote(ctx context.Context) error {
-	return s.jobs.run(ctx, func(ctx context.Context) error {
+	return s.jobs.Run(ctx, func(ctx context.Context) error {
 		for s.readOnly.Load() {
 			s.admin.Lock()
 			err := s.tryPromoting(ctx)
@@ -257,7 +260,7 @@ func (s *Store) becomeWriter() error {
 	var (
 		files    = s.folder.FS
 		overlay  = osfs.IsOverlay(s.dir)
-		listed   = map[string]listing{}
+		listed   = map[string]catalog.Listing[filter]{}
 		needed   = map[string]bool{}
 		open     = map[*filter]*format.Filter{} // of a store that is being promoted
 		complete = true
@@ -269,14 +272,14 @@ func (s *Store) becomeWriter() error {
 	}
 	found, err := s.catalog.OpenWriter(func(name string, r *format.Filter) {
 		if r == nil {
-			listed[name], complete = listing{}, false
+			listed[name], complete = catalog.Listing[filter]{}, false
 			return
 		}
-		f := s.names.withID(r.ID)
+		f := s.names.WithID(r.ID)
 		if f != nil {
 			open[f] = r
 		}
-		listed[name] = listing{f, r.Expires}
+		listed[name] = catalog.Listing[filter]{Open: f, ID: r.ID, Expires: r.Expires}
 		for _, path := range s.folder.Paths(r) {
 			needed[filepath.Base(path)] = true
 		}
@@ -311,10 +314,10 @@ func (s *Store) becomeWriter() error {
 		return needed[filepath.Base(path)] || !complete && filepath.Ext(path) != format.ScratchExt
 	})...)
 
-	for _, f := range s.names.all() {
+	for _, f := range s.names.All() {
 		f.stopFollowing(open[f])
 	}
-	s.names.reset(listed, found.NamesLost)
+	s.names.Reset(listed, found.NamesLost)
 	s.readOnly.Store(false)
 	s.stopped.CompareAndSwap(&ErrReadOnly, nil)
 	s.startHosting()
@@ -358,9 +361,7 @@ func (s *Store) Sync() error {
 	if err := s.writable(); err != nil {
 		return err
 	}
-	return s.jobs.run(context.Background(), func(context.Context) error {
-		return inParallel(s, s.awake.all(), (*filter).syncAndReport)
-	})
+	return s.jobs.Do(func() error { return inParallel(s, s.awake.All(), (*filter).syncAndReport) })
 }
 
 // Close syncs every change, ends loads that were not committed, waits for calls
@@ -369,26 +370,26 @@ func (s *Store) Sync() error {
 func (s *Store) Close() error {
 	s.closing.Lock()
 	defer s.closing.Unlock()
-	if s.jobs.ctx.Err() != nil {
+	if s.jobs.Ctx.Err() != nil {
 		return nil
 	}
-	s.stopped.Store(&errStoreClosed)
-	s.jobs.stop()
+	s.stopped.Store(&format.ErrStoreClosed)
+	s.jobs.Stop()
 
 	var err error
 	if s.guest != nil {
 		err = s.guest.sync()
 	} else if !s.readOnly.Load() {
-		err = inParallel(s, s.awake.all(), (*filter).finish)
+		err = inParallel(s, s.awake.All(), (*filter).finish)
 		err = cmp.Or(err, s.saveLengths(), s.Err())
 		if err == nil {
 			err = s.catalog.MarkClosed()
 		}
 	}
-	for _, f := range s.names.all() {
-		f.retire(errStoreClosed, false)
+	for _, f := range s.names.All() {
+		f.retire(format.ErrStoreClosed, false)
 	}
-	s.names.reset(nil, nil)
+	s.names.Reset(nil, nil)
 	s.views.Wait()
 	return errors.Join(err, s.letGo())
 }
@@ -396,7 +397,7 @@ func (s *Store) Close() error {
 // saveLengths records the final length of every journal, in one transaction.
 func (s *Store) saveLengths() error {
 	var changed []*format.Filter
-	for _, f := range s.names.all() {
+	for _, f := range s.names.All() {
 		f.log.Lock()
 		if f.log.Active() == nil {
 			f.noteLengths()
@@ -415,14 +416,164 @@ func (s *Store) saveLengths() error {
 }
 
 func (s *Store) letGo() error {
-	s.jobs.stop()
+	s.jobs.Stop()
 	s.catalog.Close()
 	s.export.close()
 	if s.guest != nil {
-		s.guest.close()
+		s.guest.Close()
 	}
 	if lock := s.lock.Load(); lock != nil {
 		return lock.Close()
 	}
 	return nil
+}
+
+// inParallel runs a job that waits for the disk on every item, several at a time.
+func inParallel[T any](s *Store, items []T, job func(T) error) error {
+	var group errgroup.Group
+	group.SetLimit(32)
+	if s.tuning.Manual {
+		group.SetLimit(1)
+	}
+	for _, item := range items {
+		group.Go(func() error { return job(item) })
+	}
+	return group.Wait()
+}
+
+// makeRoomToWake puts filters to sleep while too many are awake. The caller holds no filter's log.
+func (s *Store) makeRoomToWake() {
+	const bytesPerAwake, leastAwake, tries = 16 << 10, 256, 16
+	for range tries {
+		most := int(max(s.budget.Total()/bytesPerAwake, leastAwake))
+		if osfs.MappingsRunLow() {
+			most = leastAwake
+		}
+		f, found := s.awake.OldestPast(most)
+		if !found {
+			return
+		}
+		f.sleep()
+	}
+}
+
+const (
+	tickInterval = time.Second
+	// A reader looks this often for files that only its idle handles keep on the disk.
+	deletedFileTicks = 10
+	// Filters that are asleep are looked at this often.
+	sleeperTicks = 60
+)
+
+// ticker is the state of a store's background work.
+type ticker struct {
+	store *Store
+	ticks int
+	trust trust
+}
+
+func (s *Store) startTicking() {
+	t := &ticker{store: s}
+	if s.tuning.Opened != nil {
+		s.tuning.Opened(tuning.Insides{Budget: s.budget, Ctx: s.jobs.Ctx, Commits: &s.commitMu, Tick: t.tick})
+	}
+	if !s.tuning.Manual {
+		s.jobs.Every(tickInterval, t.tick)
+	}
+}
+
+// tick is the work of one second.
+func (t *ticker) tick() {
+	s := t.store
+	t.ticks++
+	s.clock.Tick()
+	s.checkReplaced()
+	awake := s.awake.All()
+	switch {
+	case s.writable() == nil:
+		s.deleteExpired()
+		if t.ticks%sleeperTicks == 0 {
+			s.wakeExpiring()
+		}
+		// Most filters have nothing to do, and are not worth a goroutine.
+		busy := slices.DeleteFunc(slices.Clone(awake), func(f *filter) bool { return !f.needsTick() })
+		_ = inParallel(s, busy, func(f *filter) error {
+			f.tick() // which reports its own failure
+			return nil
+		})
+	case s.readOnly.Load() && s.export == nil && t.ticks%deletedFileTicks == 0:
+		s.dropDeleted(awake, t.ticks%(10*sleeperTicks) == 0)
+	}
+	for _, f := range awake {
+		f.dropIdleMirror()
+		f.sleepIfIdle()
+	}
+	t.trust.tick(s, awake)
+}
+
+// checkReplaced ends a store whose directory or head was removed or replaced. A
+// reader would miss every later key, and a writer's keys would go nowhere.
+func (s *Store) checkReplaced() {
+	if s.Err() != nil {
+		return
+	}
+	check := s.catalog.CheckReplaced
+	if s.export != nil {
+		check = s.export.checkReplaced
+	}
+	reopen, err := check()
+	if lock := s.lock.Load(); err == nil && lock != nil && lock.Moved() {
+		err = damage.In(s.dir, "it was removed or replaced while the store was open; open the store again")
+	}
+	if reopen {
+		for _, f := range s.awake.All() {
+			f.distrustFiles()
+		}
+	}
+	if err == nil {
+		return
+	}
+	s.stopped.CompareAndSwap(nil, &err)
+	s.admin.Lock()
+	defer s.admin.Unlock()
+	s.failure.Store(&err)
+	for _, f := range s.names.All() {
+		f.retire(err, false)
+	}
+}
+
+// wakeExpiring wakes the filters that have expired keys on disk, so that their next tick deletes those.
+func (s *Store) wakeExpiring() {
+	for _, f := range s.names.All() {
+		if f.window != nil && f.view.Load() == nil && f.withoutExpired(f.record.Load()) != nil && f.lock() == nil {
+			f.log.Unlock()
+		}
+	}
+}
+
+// dropDeleted has a read-only store let go of files that the writer has deleted,
+// and of filters that are gone. Finding those among the ones that are asleep takes a read of the whole catalog.
+func (s *Store) dropDeleted(awake []*filter, asleepToo bool) {
+	missing := func(path string) bool {
+		_, err := s.folder.FS.Stat(path)
+		return err != nil
+	}
+	for _, f := range awake {
+		if f.outdated() && slices.ContainsFunc(s.folder.Paths(f.record.Load()), missing) {
+			_ = f.catchUp() // the next lookup would meet the same error
+		}
+	}
+	if asleepToo {
+		known := s.names.All()
+		records, err := s.catalog.Records()
+		listed := map[uint64]bool{}
+		for _, r := range records {
+			listed[r.ID] = true
+		}
+		for _, f := range known {
+			if err == nil && !listed[f.id] {
+				_ = f.catchUp() // which looks once more, and then ends it
+			}
+		}
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/filterstore/filterstore/internal/build"
 	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending"
 	"github.com/filterstore/filterstore/internal/pending/journal"
@@ -142,7 +143,7 @@ func (w *rewrite) copyIn(from *format.Filter, source blocks) (*format.Filter, er
 // as one checksummed stream for [Store.Import] or [OpenFile]. It verifies all that it reads. The
 // filter stays in use meanwhile, and may be open read-only.
 func (f *Filter) Export(ctx context.Context, w io.Writer) error {
-	return f.store.jobs.run(ctx, func(ctx context.Context) error {
+	return f.store.jobs.Run(ctx, func(ctx context.Context) error {
 		s, err := f.snapshot()
 		if err != nil {
 			return err
@@ -174,7 +175,7 @@ func (s *Store) readExport(r io.Reader) (*format.ExportReader, error) {
 // [ErrCorrupt] and changes nothing. It reads r to the stream's end and no further.
 func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, error) {
 	if s.guest != nil {
-		return s.guest.create(ctx, message{Verb: askImport, Filter: filterRef{Name: name}}, readingFrom(r))
+		return s.guest.create(ctx, message{Verb: inbox.AskImport, Filter: inbox.Ref{Name: name}}, inbox.ReadingFrom(r))
 	}
 	if err := cmp.Or(s.writable(), format.CheckName(name), s.checkFree(name)); err != nil {
 		return nil, err
@@ -197,7 +198,7 @@ func (s *Store) Import(ctx context.Context, name string, r io.Reader) (*Filter, 
 // It is a [Store.Rebuild] from the stream, with the same promises and limits.
 func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	if g := f.guest(); g != nil {
-		_, err := g.call(ctx, message{Verb: askReplace, Filter: f.ref()}, readingFrom(r))
+		_, err := g.call(ctx, message{Verb: inbox.AskReplace, Filter: f.ref()}, inbox.ReadingFrom(r))
 		return err
 	}
 	if err := f.writable(); err != nil {
@@ -218,7 +219,7 @@ func (f *Filter) Replace(ctx context.Context, r io.Reader) error {
 	}
 	defer l.Close()
 	// The stream may be slow, so it is read before the commit holds up any merge.
-	return f.store.jobs.run(ctx, func(ctx context.Context) error {
+	return f.store.jobs.Run(ctx, func(ctx context.Context) error {
 		w := f.newRewrite(ctx)
 		defer w.close()
 		w.Settings, w.Claims, from.rewrite = in.Filter.Settings, nil, w
@@ -270,7 +271,7 @@ func (s *Store) Backup(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return s.jobs.run(ctx, func(ctx context.Context) error {
+	return s.jobs.Run(ctx, func(ctx context.Context) error {
 		switch names, err := s.folder.FS.List(dir); {
 		case len(names) > 0:
 			return fmt.Errorf("%s %w and is not empty", dir, ErrExists)
@@ -349,7 +350,7 @@ func (s *Store) filterByID(name string, id uint64) (*Filter, error) {
 		if err != nil {
 			return nil, err
 		}
-		if hasExpired(r.Expires, s.clock.SteadyNanos()) {
+		if catalog.HasExpired(r.Expires, s.clock.SteadyNanos()) {
 			return nil, format.ErrorOf(r.Name, ErrNotFound)
 		}
 		name = r.Name
@@ -360,7 +361,7 @@ func (s *Store) filterByID(name string, id uint64) (*Filter, error) {
 // nil, or an [errors.Join] with a [*CorruptError] for each damaged file. It
 // changes nothing, and a writer in any process may go on meanwhile.
 func (s *Store) Verify(ctx context.Context) error {
-	return s.jobs.run(ctx, func(ctx context.Context) error {
+	return s.jobs.Run(ctx, func(ctx context.Context) error {
 		if s.export != nil {
 			return s.export.verify(ctx, s)
 		}
@@ -436,11 +437,15 @@ func (s *Store) stillHas(filter *format.Filter, path string) bool {
 
 // distrust has lookups verify a damaged file's pages again, so that they meet the damage too.
 func (s *Store) distrust(filterID uint64, path string) {
-	f := s.names.withID(filterID)
+	f := s.names.WithID(filterID)
 	if f == nil {
 		return
 	}
-	for _, inUse := range mappedSegments([]*filter{f}) {
+	v := f.view.Load()
+	if v == nil {
+		return
+	}
+	for _, inUse := range v.contents.mapped() {
 		if inUse.path == path {
 			inUse.forget()
 		}

@@ -13,9 +13,12 @@ import (
 	"github.com/filterstore/filterstore/internal/catalog"
 	"github.com/filterstore/filterstore/internal/codec"
 	"github.com/filterstore/filterstore/internal/format"
+	"github.com/filterstore/filterstore/internal/inbox"
+	"github.com/filterstore/filterstore/internal/keys"
 	"github.com/filterstore/filterstore/internal/keys/keyhash"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending"
+	"github.com/filterstore/filterstore/internal/stack"
 	"github.com/filterstore/filterstore/internal/window"
 )
 
@@ -23,10 +26,10 @@ import (
 // key, in any process and after a kill; [Filter.Sync] makes that proof against
 // power loss. It waits only when merges cannot keep up.
 func (f *Filter) Add(key []byte) error {
-	if f.raw {
+	if f.valuer.Raw {
 		return f.change(keyhash.Sum(key), format.Add)
 	}
-	value, err := f.value(key)
+	value, err := f.valuer.Value(key)
 	if err != nil {
 		return f.AddBatch([][]byte{slices.Clone(key)}) // it may be a range
 	}
@@ -34,11 +37,11 @@ func (f *Filter) Add(key []byte) error {
 }
 
 // AddString is [Filter.Add] for a string.
-func (f *Filter) AddString(key string) error { return f.Add(bytesOf(key)) }
+func (f *Filter) AddString(key string) error { return f.Add(keys.BytesOf(key)) }
 
 // AddUint64 is [Filter.Add] for the decimal text of n.
 func (f *Filter) AddUint64(n uint64) error {
-	value, err := f.numberValue(n)
+	value, err := f.valuer.NumberValue(n)
 	if err != nil {
 		return err
 	}
@@ -48,29 +51,34 @@ func (f *Filter) AddUint64(n uint64) error {
 // AddBatch is [Filter.Add] for each key, and faster. If a key is bad it adds
 // none; after any other error it may have added the first so many. For
 // millions of keys at once, or all or nothing, use a [Loader].
-func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{keys: keys}, format.Add) }
+func (f *Filter) AddBatch(keys [][]byte) error { return f.changeBatch(batch{Bytes: keys}, format.Add) }
 
 // AddStringBatch is [Filter.AddBatch] for strings.
 func (f *Filter) AddStringBatch(keys []string) error {
-	return f.changeBatch(batch{strings: keys}, format.Add)
+	return f.changeBatch(batch{Strings: keys}, format.Add)
 }
 
 // AddUint64Batch is [Filter.AddBatch] for numbers.
 func (f *Filter) AddUint64Batch(numbers []uint64) error {
-	return f.changeBatch(batch{numbers: numbers}, format.Add)
+	return f.changeBatch(batch{Numbers: numbers}, format.Add)
 }
+
+// AddNormalized is [Filter.AddBatch] for values that [Filter.Normalize] of this filter has returned.
+func (f *Filter) AddNormalized(values []uint64) error { return f.changeValues(values, format.Add) }
 
 // AddIfNew adds key and reports true, unless [Filter.Has] would find it. Of
 // calls that race on one key, at most one reports true. With a TTL it
 // renews the key either way. It is as durable as [Filter.Add].
 // Counting filters refuse it.
 func (f *Filter) AddIfNew(key []byte) (added bool, err error) {
-	value, err := f.value(key)
+	value, err := f.valuer.Value(key)
 	return f.addIfNew(key, value, err, renewing)
 }
 
 // AddIfNewString is [Filter.AddIfNew] for a string.
-func (f *Filter) AddIfNewString(key string) (added bool, err error) { return f.AddIfNew(bytesOf(key)) }
+func (f *Filter) AddIfNewString(key string) (added bool, err error) {
+	return f.AddIfNew(keys.BytesOf(key))
+}
 
 // AddIfNewUint64 is [Filter.AddIfNew] for the decimal text of n.
 func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
@@ -81,12 +89,14 @@ func (f *Filter) AddIfNewUint64(n uint64) (added bool, err error) {
 // TTL it therefore reports true again once the key's first add has expired, as
 // "at most once a day" needs. Without a TTL the two are the same.
 func (f *Filter) AddOnce(key []byte) (added bool, err error) {
-	value, err := f.value(key)
+	value, err := f.valuer.Value(key)
 	return f.addIfNew(key, value, err, once)
 }
 
 // AddOnceString is [Filter.AddOnce] for a string.
-func (f *Filter) AddOnceString(key string) (added bool, err error) { return f.AddOnce(bytesOf(key)) }
+func (f *Filter) AddOnceString(key string) (added bool, err error) {
+	return f.AddOnce(keys.BytesOf(key))
+}
 
 // AddOnceUint64 is [Filter.AddOnce] for the decimal text of n.
 func (f *Filter) AddOnceUint64(n uint64) (added bool, err error) {
@@ -98,7 +108,7 @@ func (f *Filter) addNumberIfNew(n uint64, how judging) (bool, error) {
 	if f.hasAdopted.Load() {
 		text = strconv.AppendUint(nil, n, 10)
 	}
-	value, err := f.numberValue(n)
+	value, err := f.valuer.NumberValue(n)
 	return f.addIfNew(text, value, err, how)
 }
 
@@ -122,32 +132,32 @@ func (f *Filter) addIfNew(key []byte, value uint64, err error, how judging) (boo
 // in turn. If a key is bad it adds none; with any other error it returns the
 // results of the keys before the one that failed.
 func (f *Filter) AddIfNewBatch(dst []bool, keys [][]byte) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{keys: keys}, renewing)
+	return f.addIfNewBatch(dst, batch{Bytes: keys}, renewing)
 }
 
 // AddIfNewStringBatch is [Filter.AddIfNewBatch] for strings.
 func (f *Filter) AddIfNewStringBatch(dst []bool, keys []string) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{strings: keys}, renewing)
+	return f.addIfNewBatch(dst, batch{Strings: keys}, renewing)
 }
 
 // AddIfNewUint64Batch is [Filter.AddIfNewBatch] for numbers.
 func (f *Filter) AddIfNewUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{numbers: numbers}, renewing)
+	return f.addIfNewBatch(dst, batch{Numbers: numbers}, renewing)
 }
 
 // AddOnceBatch is [Filter.AddIfNewBatch] for [Filter.AddOnce].
 func (f *Filter) AddOnceBatch(dst []bool, keys [][]byte) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{keys: keys}, once)
+	return f.addIfNewBatch(dst, batch{Bytes: keys}, once)
 }
 
 // AddOnceStringBatch is [Filter.AddOnceBatch] for strings.
 func (f *Filter) AddOnceStringBatch(dst []bool, keys []string) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{strings: keys}, once)
+	return f.addIfNewBatch(dst, batch{Strings: keys}, once)
 }
 
 // AddOnceUint64Batch is [Filter.AddOnceBatch] for numbers.
 func (f *Filter) AddOnceUint64Batch(dst []bool, numbers []uint64) ([]bool, error) {
-	return f.addIfNewBatch(dst, batch{numbers: numbers}, once)
+	return f.addIfNewBatch(dst, batch{Numbers: numbers}, once)
 }
 
 func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, error) {
@@ -155,14 +165,14 @@ func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, err
 		return dst[:0], errNoAddIfNew
 	}
 	var known []bool
-	for at := 0; at < keys.len() && f.hasAdopted.Load(); at += pieceLen {
-		known = append(known, make([]bool, min(pieceLen, keys.len()-at))...)
+	for at := 0; at < keys.Len() && f.hasAdopted.Load(); at += pieceLen {
+		known = append(known, make([]bool, min(pieceLen, keys.Len()-at))...)
 		if err := f.hasWithAdopted(known[at:], keys, at, false); err != nil {
 			return dst[:0], err
 		}
 	}
-	dst = slices.Grow(dst[:0], keys.len())
-	err := f.eachPiece(keys, func(values []uint64) (err error) {
+	dst = slices.Grow(dst[:0], keys.Len())
+	err := f.valuer.EachPiece(keys, func(values []uint64) (err error) {
 		dst, err = f.changeValuesIfNeeded(dst, values, how)
 		return err
 	})
@@ -180,7 +190,7 @@ func (f *Filter) addIfNewBatch(dst []bool, keys batch, how judging) ([]bool, err
 // removing it then removes the key that it matched. That happens at the filter's
 // rate, which by default is one in a billion.
 func (f *Filter) Remove(key []byte) error {
-	value, err := f.value(key)
+	value, err := f.valuer.Value(key)
 	if err != nil {
 		return f.RemoveBatch([][]byte{slices.Clone(key)}) // it may be a range
 	}
@@ -188,10 +198,10 @@ func (f *Filter) Remove(key []byte) error {
 }
 
 // RemoveString is [Filter.Remove] for a string.
-func (f *Filter) RemoveString(key string) error { return f.Remove(bytesOf(key)) }
+func (f *Filter) RemoveString(key string) error { return f.Remove(keys.BytesOf(key)) }
 
 // RemoveUint64 is [Filter.Remove] for the decimal text of n.
-func (f *Filter) RemoveUint64(n uint64) error { return f.remove(f.numberValue(n)) }
+func (f *Filter) RemoveUint64(n uint64) error { return f.remove(f.valuer.NumberValue(n)) }
 
 func (f *filter) remove(value uint64, keyErr error) error {
 	if f.kind.Exact && keyErr == nil {
@@ -203,7 +213,7 @@ func (f *filter) remove(value uint64, keyErr error) error {
 
 // RemoveIfPresent is [Filter.Remove], and reports whether the key was found.
 func (f *Filter) RemoveIfPresent(key []byte) (removed bool, err error) {
-	return f.removeIfPresent(f.value(key))
+	return f.removeIfPresent(f.valuer.Value(key))
 }
 
 func (f *filter) removeIfPresent(value uint64, keyErr error) (bool, error) {
@@ -215,17 +225,17 @@ func (f *filter) removeIfPresent(value uint64, keyErr error) (bool, error) {
 
 // RemoveBatch is [Filter.Remove] for each key. It fails as [Filter.AddBatch] does.
 func (f *Filter) RemoveBatch(keys [][]byte) error {
-	return f.changeBatch(batch{keys: keys}, format.Remove)
+	return f.changeBatch(batch{Bytes: keys}, format.Remove)
 }
 
 // RemoveStringBatch is [Filter.RemoveBatch] for strings.
 func (f *Filter) RemoveStringBatch(keys []string) error {
-	return f.changeBatch(batch{strings: keys}, format.Remove)
+	return f.changeBatch(batch{Strings: keys}, format.Remove)
 }
 
 // RemoveUint64Batch is [Filter.RemoveBatch] for numbers.
 func (f *Filter) RemoveUint64Batch(numbers []uint64) error {
-	return f.changeBatch(batch{numbers: numbers}, format.Remove)
+	return f.changeBatch(batch{Numbers: numbers}, format.Remove)
 }
 
 func (f *filter) allows(change int32) error {
@@ -240,30 +250,26 @@ func (f *filter) allows(change int32) error {
 // of a failed background merge.
 func (f *Filter) Sync() error {
 	if g := f.guest(); g != nil {
-		return g.do(context.Background(), message{Verb: askSync, Filter: f.ref()})
+		return g.do(context.Background(), message{Verb: inbox.AskSync, Filter: f.ref()})
 	}
 	if err := f.writable(); err != nil {
 		return err
 	}
-	if !f.store.jobs.begin() {
-		return errStoreClosed
-	}
-	defer f.store.jobs.running.Done()
-	return f.syncAndReport()
+	return f.store.jobs.Do(f.syncAndReport)
 }
 
 func (f *filter) syncAndReport() error {
 	if err := f.sync(); err != nil {
 		return err
 	}
-	return f.merger.takeFailure()
+	return f.merger.TakeFailure()
 }
 
 func (f *filter) sync() error {
 	began := f.store.clock.Now()
 	err := f.log.Sync()
 	if err == nil {
-		f.merger.noteSync(began)
+		f.merger.NoteSync(began)
 	}
 	return err
 }
@@ -330,7 +336,7 @@ func (f *Filter) changeBatch(keys batch, by int32) error {
 	if err := f.allows(by); err != nil {
 		return err
 	}
-	return f.eachChange(keys, func(values []uint64) error { return f.changeValues(values, by) })
+	return f.valuer.EachChange(keys, func(values []uint64) error { return f.changeValues(values, by) })
 }
 
 func (f *filter) changeValues(values []uint64, by int32) error {
@@ -389,26 +395,27 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, how judging) ([]b
 	if len(values) == 1 {
 		count, settled := f.peek(values[0]), uint32(0)
 		if hasMirror && count == 1 {
-			osfs.Guard(func() { settled = f.contents.peek(values[0], 0) })
+			osfs.Guard(func() { settled = f.contents.Peek(values[0], 0) })
 		}
 		if count < codec.Unready && settled < codec.Unready {
 			return f.appendJudged(changed, []uint64{values[0]}, []uint32{count}, []uint32{settled}, []int32{0}, how)
 		}
 	}
-	w := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	w.values = append(w.values[:0], values...)
-	counts, err := f.view.Load().count(w, w.values, f.window.Oldest())
+	w := stack.Borrow()
+	defer w.Return()
+	f.noteTraffic(f.contents, len(values))
+	own := append(w.Values(len(values))[:0], values...)
+	counts, err := f.view.Load().Count(w, own, f.window.Oldest())
 	var settled []uint32
 	if hasMirror && err == nil && slices.Contains(counts, 1) {
-		second := workspaces.Get().(*workspace)
-		defer workspaces.Put(second)
-		settled, err = f.contents.count(second, w.values, 0)
+		second := stack.Borrow()
+		defer second.Return()
+		settled, err = f.contents.Count(second, own, 0)
 	}
 	if err != nil {
 		return changed, err
 	}
-	return f.appendJudged(changed, w.values, counts, settled, w.repeats.Count(values), how)
+	return f.appendJudged(changed, own, counts, settled, w.Repeats.Count(values), how)
 }
 
 // appendJudged takes each value's count from before the call, and how often it
@@ -417,7 +424,7 @@ func (f *filter) appendNeeded(changed []bool, values []uint64, how judging) ([]b
 func (f *filter) appendJudged(changed []bool, values []uint64, counts, settled []uint32, earlier []int32, how judging) ([]bool, error) {
 	room := uint64(math.MaxUint64)
 	if f.log.MustJudge && how.by == format.Add {
-		room = f.limit.most - min(f.held(), f.limit.most)
+		room = f.limit.Most - min(f.held(), f.limit.Most)
 	}
 	var (
 		before    = len(changed)
@@ -429,7 +436,7 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts, settled [
 		full    error
 	)
 	for i, value := range values {
-		changes := (f.contents.settle(counts[i], int64(earlier[i]*how.by)) == 0) == (how.by == format.Add)
+		changes := (f.contents.Settle(counts[i], int64(earlier[i]*how.by)) == 0) == (how.by == format.Add)
 		switch {
 		case changes || how.by == format.Add && f.kind.Counts:
 			if room == 0 {
@@ -461,45 +468,9 @@ func (f *filter) appendJudged(changed []bool, values []uint64, counts, settled [
 	return changed, full
 }
 
-// keyLimit counts a filter's keys against the most that it takes.
-type keyLimit struct {
-	most     uint64
-	stored   uint64 // in the layers and runs
-	reserved uint64 // that a commit is about to add
-	// uncounted says that a commit is taking in keys that nobody has counted yet.
-	uncounted bool
-}
-
-func (l *keyLimit) restart(kind *build.Kind, r *format.Filter) {
-	l.most, l.stored, l.reserved = kind.MaxKeys(r.Settings), storedKeys(kind, r), 0
-}
-
-func storedKeys(kind *build.Kind, r *format.Filter) uint64 {
-	if r.Fixed && kind.Estimates {
-		return r.Accepted
-	}
-	return keysIn(r.Layers, r.Runs, r.Epoch)
-}
-
-// keysIn counts the keys of one epoch.
-func keysIn(layers []format.Layer, runs []format.Run, epoch int64) uint64 {
-	var keys int64
-	for _, l := range layers {
-		if l.Epoch == epoch {
-			keys += int64(format.SizeOf(l).Keys)
-		}
-	}
-	for _, r := range runs {
-		if r.Epoch == epoch {
-			keys += r.Net
-		}
-	}
-	return uint64(max(keys, 0))
-}
-
 // held is the number of keys that count against the limit. The caller holds the log's lock.
 func (f *filter) held() uint64 {
-	keys, epoch := int64(f.limit.stored+f.limit.reserved), f.record.Load().Epoch
+	keys, epoch := int64(f.limit.Stored+f.limit.Reserved), f.record.Load().Epoch
 	for _, p := range f.log.Parts() {
 		if p.Epoch == epoch {
 			keys += p.Net
@@ -533,7 +504,7 @@ func (f *filter) lockWithRoom(n int, by int32) error {
 		if err != nil {
 			return err
 		}
-		f.merger.noteStall()
+		f.merger.Stalls.Add(1)
 		if overdraw, err = wait(); err != nil {
 			return err
 		}
@@ -561,7 +532,7 @@ func (f *filter) makeRoom(n int, by int32, overdraw bool) (roomWait, error) {
 	}
 	f.log.RevokeCredit()
 	f.idleTicks.Store(0)
-	if err := cmp.Or(f.writable(), checkLoaded(f.contents.record), f.merger.takeFailure()); err != nil {
+	if err := cmp.Or(f.writable(), stack.CheckLoaded(f.contents.record), f.merger.TakeFailure()); err != nil {
 		return nil, err
 	}
 	for {
@@ -580,7 +551,7 @@ func (f *filter) makeRoom(n int, by int32, overdraw bool) (roomWait, error) {
 		case f.log.Fullness(n) > 1:
 			active.Due = true
 			err = f.sealAndFlush()
-		case behind && f.log.Fullness(n) > 0.5+0.5*f.merger.flushedShare():
+		case behind && f.log.Fullness(n) > 0.5+0.5*f.merger.FlushedShare():
 			// Keeping step with the merge spreads the wait over many calls.
 			return func() (bool, error) { time.Sleep(200 * time.Microsecond); return false, nil }, nil
 		default:
@@ -602,7 +573,7 @@ func (f *filter) reserve(n int, overdraw bool) (roomWait, error) {
 	if !reserved {
 		return f.freeMemory, nil
 	}
-	f.log.MustJudge = settings.Fixed || f.held()+uint64(f.log.Credit()) > f.limit.most
+	f.log.MustJudge = settings.Fixed || f.held()+uint64(f.log.Credit()) > f.limit.Most
 	return nil, nil
 }
 
@@ -621,7 +592,7 @@ func (f *filter) startJournal(epoch int64) error {
 		f.rebuild.keep(f.log.Active())
 	}
 	if r := f.contents.record; f.window != nil {
-		f.limit.stored = keysIn(r.Layers, r.Runs, f.record.Load().Epoch)
+		f.limit.Stored = build.KeysIn(r.Layers, r.Runs, f.record.Load().Epoch)
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 // filled, and stage.go how a load saves scratch space.
 var Bloom = &Kind{
 	Name: "bloom", Expires: true, Estimates: true, Mirrors: true,
-	defaultRate: 0.01, codecVersion: bloom.Version, foldBytes: 32, layering: bloomLayering{},
+	defaultRate: 0.01, codecVersion: bloom.Version, foldBytes: 24, layering: bloomLayering{},
 }
 
 type bloomLayering struct{}

@@ -119,3 +119,8 @@ func (k *Kind) CheckKeyType(keyType *keys.Type) error {
 	}
 	return nil
 }
+
+// Convert returns c with other types for its kind and its keys.
+func Convert[K2, T2, K, T ~string](c Config[K, T]) Config[K2, T2] {
+	return Config[K2, T2]{c.Capacity, c.FPRate, K2(c.Kind), T2(c.Keys), c.Fixed, c.TTL}
+}

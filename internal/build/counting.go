@@ -16,7 +16,7 @@ import (
 // prefix, so its default rate is low.
 var Counting = &Kind{
 	Name: "counting", Removes: true, Counts: true,
-	defaultRate: LowRate, codecVersion: sorted.Version, foldBytes: 20, layering: countingLayering{},
+	defaultRate: LowRate, codecVersion: sorted.Version, foldBytes: 26, layering: countingLayering{},
 }
 
 type countingLayering struct{}

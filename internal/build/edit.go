@@ -175,14 +175,20 @@ func dropBelow(segments []format.Segment, from uint64) []format.Segment {
 
 // entries reads a layer of sorted pages from a given value on, verifying each page.
 func entries(files Reader, l format.Layer, from uint64) sorted.Source {
-	const readPages = 256
+	const readPages = 128
 	var (
 		segments      = dropBelow(l.Segments, from)
 		next          int // page of segments[0]
 		buffer, pages []byte
 		decoded       sorted.Run
 	)
-	return func() (sorted.Run, error) {
+	return func() (_ sorted.Run, err error) {
+		if buffer == nil && len(segments) > 0 && segments[0].First < from {
+			next, err = files.PageOf(segments[0], from)
+			if err != nil {
+				return sorted.Run{}, err
+			}
+		}
 		for {
 			if len(pages) == 0 {
 				if len(segments) > 0 && next == segments[0].Pages {
@@ -200,9 +206,6 @@ func entries(files Reader, l format.Layer, from uint64) sorted.Source {
 			}
 			page := (*sorted.Page)(pages)
 			pages = pages[pageSize:]
-			if len(pages) > 0 && sorted.First((*sorted.Page)(pages)) <= from {
-				continue
-			}
 			batch, err := sorted.Decode(page, &decoded)
 			if from > 0 {
 				_, batch = batch.Cut(sorted.UpTo(batch.Values, from-1))

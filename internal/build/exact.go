@@ -10,7 +10,7 @@ import (
 )
 
 // Exact keeps the numbers themselves, in one layer of sorted pages.
-var Exact = &Kind{Name: "exact", Removes: true, Exact: true, codecVersion: sorted.Version, foldBytes: 10, layering: exactLayering{}}
+var Exact = &Kind{Name: "exact", Removes: true, Exact: true, codecVersion: sorted.Version, foldBytes: 8, layering: exactLayering{}}
 
 type exactLayering struct{}
 

@@ -31,6 +31,8 @@ var ErrFull = errors.New("the filter is full")
 type Reader interface {
 	// Read fills pages from the page numbered first, and verifies them.
 	Read(s format.Segment, first int, pages []byte) error
+	// PageOf returns the number of the page that a value belongs in, in a segment of sorted pages.
+	PageOf(s format.Segment, value uint64) (int, error)
 	// Path names a segment in errors.
 	Path(s format.Segment) string
 }

@@ -22,7 +22,7 @@ func TestJoinsKeepRunsFewAndRewriteLittle(t *testing.T) {
 	var rewritten uint64
 	for range flushes {
 		sizes = append(sizes, 1)
-		for n := ToJoin(runsOf(sizes...)); n > 0; n = ToJoin(runsOf(sizes...)) {
+		for n := ToJoin(runsOf(sizes...), math.MaxUint64); n > 0; n = ToJoin(runsOf(sizes...), math.MaxUint64) {
 			var joined uint64
 			for _, size := range sizes[len(sizes)-n:] {
 				joined += size
@@ -36,7 +36,7 @@ func TestJoinsKeepRunsFewAndRewriteLittle(t *testing.T) {
 	if rewritten > 5*flushes {
 		t.Errorf("%d values were rewritten for %d", rewritten, flushes)
 	}
-	if n := ToJoin(runsOf(1000, 1, 1, 1, 1)); n != 4 {
+	if n := ToJoin(runsOf(1000, 1, 1, 1, 1), math.MaxUint64); n != 4 {
 		t.Errorf("%d runs are joined, where four are of like size", n)
 	}
 }
@@ -56,5 +56,22 @@ func TestPolicy(t *testing.T) {
 	p.FreeDisk = p.LayerBytes / 2
 	if p.CanRewriteAtOnce() || p.RunLimit() != math.MaxInt64 || p.FoldStepBytes() > p.FreeDisk/8 {
 		t.Errorf("on a tight disk a run takes %d changes, and a step %d bytes", p.RunLimit(), p.FoldStepBytes())
+	}
+}
+
+func TestRunsThatWillSoonBeFoldedAreNotJoined(t *testing.T) {
+	p := Policy{Kind: Bloom, LayerBytes: 1 << 30, Memory: 256 << 20, FreeDisk: 1 << 40, SegmentPages: 256}
+	step := func(n int, share uint64) (int, []int) {
+		runs := slices.Repeat(runsOf(p.WorthRewrite(false)/share+1), n)
+		return NextStep(runs, false, func(int64) Policy { return p })
+	}
+	if join, fold := step(4, 100); join != 4 || fold != nil {
+		t.Errorf("of small runs, %d are joined and %v folded", join, fold)
+	}
+	if join, fold := step(4, 5); join != 0 || fold != nil {
+		t.Errorf("of large runs, %d are joined and %v folded", join, fold)
+	}
+	if join, fold := step(5, 5); join != 0 || len(fold) != 5 {
+		t.Errorf("of enough runs, %d are joined and %v folded", join, fold)
 	}
 }

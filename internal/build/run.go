@@ -212,8 +212,21 @@ func (s *runSet) Len() int {
 }
 
 func (s *runSet) Each(use func(values []uint64, by int32) error) error {
+	if !s.job.Kind.Mirrors {
+		return s.eachNet(s.runs, use)
+	}
+	// Bloom pages take values in any order, so merging the runs would be wasted.
+	for run := range slices.Chunk(s.runs, 1) {
+		if err := s.eachNet(run, use); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *runSet) eachNet(runs []format.Run, use func(values []uint64, by int32) error) error {
 	for _, by := range []int32{format.Add, format.Remove} {
-		stream := sorted.NewStream(s.net(s.runs, by))
+		stream := sorted.NewStream(s.net(runs, by))
 		err := Drain(func() (sorted.Run, error) { return stream.Take(s.last) }, func(batch sorted.Run) error {
 			return eachCopy(batch, func(values []uint64) error { return use(values, by) })
 		})

@@ -35,6 +35,11 @@ func (m *memoryFiles) Read(s format.Segment, first int, pages []byte) error {
 	return m.readErr
 }
 
+func (m *memoryFiles) PageOf(s format.Segment, value uint64) (int, error) {
+	stored, _ := m.pages.Load(s.File)
+	return IndexOf(new(format.Layer), stored.([]byte)).Find(value), nil
+}
+
 func (m *memoryFiles) Write(_ format.Codec, s format.Segment, pages []byte, _ sorted.Index) (format.Segment, error) {
 	s.File, s.Pages = format.NewID(), len(pages)/pageSize
 	m.pages.Store(s.File, bytes.Clone(pages))

@@ -8,6 +8,7 @@ package codec
 
 import (
 	"math"
+	"math/bits"
 	"sync/atomic"
 	"unsafe"
 )
@@ -60,6 +61,14 @@ func (s *Span) IsReady(page uint64) bool { return s.ready[page/32].Load()>>(page
 
 // MarkReady lets lookups read a page.
 func (s *Span) MarkReady(page uint64) { s.ready[page/32].Or(1 << (page % 32)) }
+
+// ReadyPages is the number of pages that may be read.
+func (s *Span) ReadyPages() (n int) {
+	for i := range s.ready {
+		n += bits.OnesCount32(s.ready[i].Load())
+	}
+	return n
+}
 
 // Forget withdraws every page.
 func (s *Span) Forget() {

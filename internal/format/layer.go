@@ -101,6 +101,15 @@ func NewAdoptedLayer(array adopted.Array) Layer {
 	return l
 }
 
+// MeasureAdopted estimates the keys and the false-positive rate of the adopted layers among some.
+func MeasureAdopted(layers []Layer) (keys uint64, rate float64) {
+	for _, l := range layers {
+		n, own := l.Adopted.Measure(SizeOf(l).Distinct)
+		keys, rate = keys+n, rate+own-rate*own
+	}
+	return keys, rate
+}
+
 // FooterSize is the length of the end of a segment file. Before it come the pages, the index if the layer has one, and a checksum for each page.
 const FooterSize = 32
 

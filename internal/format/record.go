@@ -108,10 +108,24 @@ func (f *Filter) AllLayers() []*Layer {
 	return all
 }
 
-// BringBack moves layers and runs that a wrong clock put in the future to the
+// WithoutExpired returns a copy without the epochs before the oldest, and with what a wrong
+// clock put in the future moved to the present. It returns nil if nothing changes.
+func (f *Filter) WithoutExpired(oldest, present int64) *Filter {
+	r := f.Clone()
+	r.Layers = slices.DeleteFunc(r.Layers, func(l Layer) bool { return l.Epoch < oldest })
+	r.Runs = slices.DeleteFunc(r.Runs, func(r Run) bool { return r.Epoch < oldest })
+	r.Journals = slices.DeleteFunc(r.Journals, func(j Journal) bool { return j.Epoch < oldest })
+	moved := r.bringBack(present)
+	if moved || len(r.Layers)+len(r.Runs)+len(r.Journals) < len(f.Layers)+len(f.Runs)+len(f.Journals) {
+		return r
+	}
+	return nil
+}
+
+// bringBack moves layers and runs that a wrong clock put in the future to the
 // present epoch, and reports whether any moved. Each epoch's layers have their own
 // share of the rate, so layers go to the nearest epoch that has none.
-func (f *Filter) BringBack(present int64) (moved bool) {
+func (f *Filter) bringBack(present int64) (moved bool) {
 	for i := range f.Runs {
 		if window.IsAhead(f.Runs[i].Epoch, present) {
 			f.Runs[i].Epoch, moved = present, true

@@ -14,15 +14,6 @@ import (
 	"github.com/filterstore/filterstore/internal/window"
 )
 
-// ErrMismatch means that settings which must agree do not.
-var ErrMismatch = errors.New("settings differ")
-
-// ErrNotFound means that a filter or a store does not exist.
-var ErrNotFound = errors.New("not found")
-
-// ErrorOf names the filter that an error is about.
-func ErrorOf(name string, err error) error { return fmt.Errorf("filter %q: %w", name, err) }
-
 // Settings are a filter's resolved configuration.
 type Settings struct {
 	Kind     string        `json:"kind"`

@@ -5,6 +5,8 @@
 // folder, by which the other knows that it is alive. They take turns to send
 // one message, which is a file that appears whole by a rename. Whoever deletes
 // the file owns the message: the receiver takes it that way, and the sender withdraws it.
+//
+// On such a [Line], a [Guest] sends each request as a [Message], and a [Host] answers it.
 package inbox
 
 import (

@@ -44,17 +44,17 @@ const (
 )
 
 // namedTypes has the types whose spec is a fixed name.
-var namedTypes = map[string]Type{
-	"bytes":        {form: formBytes, version: firstRuleVersion},
-	"caseless":     {form: formCaseless, version: firstRuleVersion},
-	"int":          {form: formInt, version: firstRuleVersion},
-	"uuid":         {form: formUUID, version: ruleVersion},
-	"domain":       {form: formDomain, version: ruleVersion},
-	"ip":           {form: formIP, version: ruleVersion},
-	"ipv4":         {form: formIPv4, version: ruleVersion},
-	"email:md5":    {form: formEmail, version: ruleVersion, hexDigits: md5Digits},
-	"email:sha1":   {form: formEmail, version: ruleVersion, hexDigits: sha1Digits},
-	"email:sha256": {form: formEmail, version: ruleVersion, hexDigits: sha256Digits},
+var namedTypes = map[string]*Type{
+	"bytes":        {spec: "bytes", form: formBytes, version: firstRuleVersion},
+	"caseless":     {spec: "caseless", form: formCaseless, version: firstRuleVersion},
+	"int":          {spec: "int", form: formInt, version: firstRuleVersion},
+	"uuid":         {spec: "uuid", form: formUUID, version: ruleVersion},
+	"domain":       {spec: "domain", form: formDomain, version: ruleVersion},
+	"ip":           {spec: "ip", form: formIP, version: ruleVersion},
+	"ipv4":         {spec: "ipv4", form: formIPv4, version: ruleVersion},
+	"email:md5":    {spec: "email:md5", form: formEmail, version: ruleVersion, hexDigits: md5Digits},
+	"email:sha1":   {spec: "email:sha1", form: formEmail, version: ruleVersion, hexDigits: sha1Digits},
+	"email:sha256": {spec: "email:sha256", form: formEmail, version: ruleVersion, hexDigits: sha256Digits},
 }
 
 // Type is a key type. It is immutable and safe for concurrent use.
@@ -98,8 +98,7 @@ func Restore(spec string, rule []byte) (*Type, error) {
 func newType(spec string, planOf func(region string) (*plan, error)) (*Type, error) {
 	lowerSpec := strings.ToLower(spec)
 	if t, ok := namedTypes[lowerSpec]; ok {
-		t.spec = lowerSpec
-		return &t, nil
+		return t, nil
 	}
 	name, arg, _ := strings.Cut(lowerSpec, ":")
 	switch name {

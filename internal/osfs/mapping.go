@@ -141,6 +141,29 @@ func (m *Mapping) WillWrite(from, to int) {
 // it out without interrupting the other cores for each page. The range stays usable.
 func (m *Mapping) Leave(from, to int) { leave(m.Data[from:to]) }
 
+// Gather asks the kernel to move a mapped file into huge pages, and waits for that. Only recent versions of Linux can.
+func (m *Mapping) Gather() {
+	if len(m.mmap) >= hugePage {
+		gather(m.mmap)
+	}
+}
+
+const hugePage = 2 << 20
+
+// ReadAsHugePages reads a large file into the kernel's cache, and reports whether it could. It
+// takes a mapping of its own, since one that has asked for huge pages reads megabytes at every fault.
+func (f FS) ReadAsHugePages(path string) bool {
+	if info, err := os.Stat(path); err != nil || info.Size() < hugePage {
+		return false
+	}
+	m, err := f.Map(path, false)
+	if err != nil {
+		return false
+	}
+	defer m.Close()
+	return readHuge(m.Data)
+}
+
 // Empty gives back the pages of anonymous memory where the system allows it. They then read as zeros.
 func (m *Mapping) Empty() { leave(m.mmap) }
 

@@ -34,3 +34,9 @@ func willWrite(b []byte) { _ = unix.Madvise(b, unix.MADV_POPULATE_WRITE) }
 
 // The pages stay in the kernel's cache, dirty or not.
 func leave(b []byte) { _ = unix.Madvise(b, unix.MADV_DONTNEED) }
+
+func gather(b []byte) { _ = unix.Madvise(b, unix.MADV_COLLAPSE) }
+
+func readHuge(b []byte) bool {
+	return unix.Madvise(b, unix.MADV_NORMAL) == nil && unix.Madvise(b, unix.MADV_HUGEPAGE) == nil && unix.Madvise(b, unix.MADV_POPULATE_READ) == nil
+}

@@ -19,3 +19,7 @@ func leave([]byte) {}
 
 // StartWriting is a hint that only Linux takes.
 func (f *File) StartWriting(_, _ int64) {}
+
+func gather([]byte) {}
+
+func readHuge([]byte) bool { return false }

@@ -139,7 +139,7 @@ func (f *Frozen) Replay(use func(values []uint64, by int32) error) error {
 
 // Each is Replay for the net changes, in no order: no value is both added and removed.
 func (f *Frozen) Each(use func(values []uint64, by int32) error) error {
-	if f.mode == table.Presence {
+	if f.mode == table.Presence || f.onlyAdds() {
 		return f.Replay(use)
 	}
 	t := f.table
@@ -151,6 +151,16 @@ func (f *Frozen) Each(use func(values []uint64, by int32) error) error {
 		defer t.Release()
 	}
 	return t.eachChange(use)
+}
+
+// onlyAdds reports whether the changes are known to have no removal, so that none cancels another.
+func (f *Frozen) onlyAdds() bool {
+	removes := false
+	err := f.Replay(func(_ []uint64, by int32) error {
+		removes = removes || by == format.Remove
+		return nil
+	})
+	return err == nil && !removes
 }
 
 // eachChange passes each value as often as its net says.
@@ -192,6 +202,7 @@ func decode(mode table.Mode, path string, words []uint64, use func(values []uint
 	if mode == table.Presence {
 		return use(words, format.Add)
 	}
+	const short = 256
 	var joined []uint64
 	last := format.Add
 	for len(words) > 0 {
@@ -199,13 +210,19 @@ func decode(mode table.Mode, path string, words []uint64, use func(values []uint
 		if n >= uint64(len(words)) {
 			return damage.In(path, "a group of changes is longer than the journal")
 		}
-		if by != last || len(joined) >= 256 {
+		if by != last || len(joined) >= short || n >= short {
 			if err := use(joined, last); err != nil {
 				return err
 			}
 			joined = joined[:0]
 		}
-		joined, last, words = append(joined, words[1:1+n]...), by, words[1+n:]
+		group := words[1 : 1+n]
+		last, words = by, words[1+n:]
+		if n < short {
+			joined = append(joined, group...)
+		} else if err := use(group, by); err != nil {
+			return err
+		}
 	}
 	return use(joined, last)
 }

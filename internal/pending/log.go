@@ -58,7 +58,6 @@ type Log struct {
 // Init prepares an empty log. The mode says what its tables remember of a value.
 func (l *Log) Init(owner Owner, mode table.Mode) {
 	l.owner, l.mode = owner, mode
-	l.watched.Store(mode != table.Presence) // changes that cancel each other are merged from their tables
 }
 
 // Parts returns the parts, oldest first. The caller must not change the list.

@@ -68,19 +68,22 @@ func (l *Log) Follow() error {
 			if len(words) == 0 {
 				return nil
 			}
-			// A filter that can only add and is not read needs no table yet.
-			if !l.watched.Load() || l.Behind() {
-				p.Net += int64(len(words))
+			// A filter that is not read needs no table yet.
+			shown := l.watched.Load() && !l.Behind()
+			if shown {
+				if err := l.fitTable(p, 0); err != nil {
+					return err
+				}
+				p.indexed = p.journal.End()
+			} else {
 				l.fallBehind()
-				return nil
 			}
-			if err := l.fitTable(p, 0); err != nil {
-				return err
-			}
-			p.indexed = p.journal.End()
 			return decode(l.mode, p.journal.Path(), words, func(values []uint64, by int32) error {
 				p.Net += int64(len(values)) * int64(by)
-				return p.table.change(values, by)
+				if shown {
+					p.table.Change(values, by)
+				}
+				return nil
 			})
 		})
 		if err != nil {

@@ -467,6 +467,28 @@ func TestDamageWhileMapped(t *testing.T) {
 	}
 }
 
+func TestBusyFilterIsVerifiedAgainInPlace(t *testing.T) {
+	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
+		s := OpenStore(t, t.TempDir(), Options{Manual: true})
+		f, keys := Create(t, s, "f", filterstore.Config{Kind: kind}), KeyRange(0, 30_000)
+		Load(t, f, keys)
+		for range 2 {
+			WantAll(t, f, keys)
+			s.Tick()
+		}
+		file, err := os.OpenFile(s.Folder.Paths(s.Record(t, "f"))[0], os.O_WRONLY, 0)
+		Must(t, err)
+		WantAll(t, f, keys)
+		info, err := file.Stat()
+		Must(t, err)
+		_, err = file.WriteAt([]byte("tail"), info.Size()-format.FooterSize-format.SumSize)
+		Must(t, errors.Join(err, file.Close()))
+		s.Tick()
+		_, err = f.HasBatch(nil, keys)
+		WantError(t, err, filterstore.ErrCorrupt)
+	})
+}
+
 func TestLookupsMeetDamageToVerifiedPages(t *testing.T) {
 	for how, notice := range map[string]func(*Store, *filterstore.Filter){
 		"Verify": func(s *Store, _ *filterstore.Filter) { WantError(t, s.Verify(t.Context()), filterstore.ErrCorrupt) },

@@ -34,7 +34,7 @@ func newLedger(t *testing.T, kind filterstore.Kind, manual bool) *ledger {
 	const keys, loaded = 130_000, 100_000
 	l := &ledger{random: rand.New(rand.NewPCG(firstSeed(t), 7)), copies: map[string]int{}}
 	l.store = OpenStore(t, memoryDir(t), Options{Memory: 256 << 10, SegmentPages: 16, Manual: manual})
-	l.filter = Create(t, l.store, "f", filterstore.Config{Kind: kind, Capacity: keys, FPRate: modelRate})
+	l.filter = Create(t, l.store, "f", filterstore.Config{Kind: kind, Capacity: keys + keys/2, FPRate: modelRate})
 	for range keys {
 		l.keys = append(l.keys, strconv.AppendUint(nil, l.random.Uint64(), 10))
 	}

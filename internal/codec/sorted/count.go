@@ -19,7 +19,7 @@ func Count(p *Page, v uint64) uint32 {
 }
 
 // countBatchGo reads what it needs ahead of time, since prefetches that come so many at once get dropped.
-// That and the second line of each stretch take a lookup among 200M numbers from 124 ns to 84 (Zen 3).
+// That takes a third off a lookup among 200M numbers.
 func countBatchGo(pages []*Page, values []uint64, counts []uint32) {
 	const group = 32
 	var lines [4 * group]*byte

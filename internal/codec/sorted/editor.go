@@ -225,44 +225,9 @@ func (e *Editor) merge(old Run, adds, removes *Stream, last uint64) error {
 // interleave appends the sum of a and b up to the end of b, which must not pass
 // the end of a, and returns the rest of a.
 func (r *Run) interleave(a, b Run) Run {
-	if len(a.Values) > 16*len(b.Values) { // few additions: copy between them
-		for j, v := range b.Values {
-			a = r.extendBelow(a, v)
-			count := b.Count(j)
-			if a.Values[0] == v {
-				count = AddCounts(count, a.Count(0))
-				_, a = a.Cut(1)
-			}
-			r.push(v, count)
-		}
-		return a
-	}
-	a0, n := a, len(r.Values)
-	a, _ = a.Cut(min(UpTo(a.Values, b.last())+1, len(a.Values)))
-	r.Extend(a) // only to make room
-	r.Extend(b)
-	values, counts := r.Values, r.Counts
-	i := 0
-	for j := 0; j < len(b.Values); n++ {
-		x, y := a.Values[i], b.Values[j]
-		fromA, fromB := atMost(x, y), atMost(y, x)
-		values[n] = min(x, y)
-		if counts != nil {
-			counts[n] = AddCounts(a.Count(i)*uint32(fromA), b.Count(j)*uint32(fromB))
-		}
-		i, j = i+fromA, j+fromB
-	}
-	*r, _ = r.Cut(n)
-	_, a0 = a0.Cut(i)
-	return a0
-}
-
-// atMost returns 1 if x <= y and else 0. It compiles without a branch.
-func atMost(x, y uint64) int {
-	if x <= y {
-		return 1
-	}
-	return 0
+	a, rest := a.Cut(UpTo(a.Values, b.last()))
+	r.extendBySum(a, b)
+	return rest
 }
 
 func (e *Editor) miss(v uint64, count uint32) error {

@@ -10,6 +10,7 @@ import (
 
 var (
 	hasBMI    = cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT
+	hasAVX2   = hasBMI && cpu.X86.HasAVX2
 	hasAVX512 = hasBMI && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512CD && cpu.X86.HasAVX512DQ &&
 		cpu.X86.HasAVX512VPOPCNTDQ && cpu.X86.HasAVX512VBMI && cpu.X86.HasAVX512VBMI2
 )
@@ -57,7 +58,16 @@ func countBatch(pages []*Page, values []uint64, counts []uint32) {
 		}
 		pages, values, counts = pages[n:], values[n:], counts[n:]
 	}
-	countBatchGo(pages, values, counts)
+	if !hasBMI || len(values) == 0 {
+		countBatchGo(pages, values, counts)
+		return
+	}
+	countBatchBMI(&pages[:len(values)][0], values, &counts[:len(values)][0])
+	for i, count := range counts[:len(values)] {
+		if count == declined {
+			counts[i] = Count(pages[i], values[i])
+		}
+	}
 }
 
 func locate(p *Probe, values []uint64, counts []uint32, left *leftovers) int {
@@ -71,6 +81,11 @@ func setBits(words *[1024]uint64, values []uint64, m marks) {
 	if hasAVX512 {
 		n := setBitsAVX512(words, values, &m)
 		values, m.start = values[n:], m.start+uint64(n)*m.step
+	} else if hasAVX2 && len(values) >= 64 {
+		last := len(values) - 1
+		words := words[: ((values[last]-m.base)>>m.shift+m.start+uint64(last)*m.step)/64+1 : pageBits/64+1]
+		setBitsAVX2(&words[0], values, &m, len(words))
+		return
 	}
 	setBitsGo(words, values, m)
 }
@@ -85,9 +100,13 @@ func packLows(packed *[PageSize + 8]byte, entries []uint64, width, low uint) {
 
 func appendBits(dst, bitmap []uint64, base uint64) []uint64 {
 	// The assembly writes up to 64 values a word, whether it keeps them or not.
-	for hasAVX512 && len(bitmap) > 0 && cap(dst)-len(dst) >= 64 {
-		words := min(len(bitmap), (cap(dst)-len(dst))/64, assemblyLen)
-		dst = dst[:len(dst)+listBitsAVX512(&dst[:cap(dst)][len(dst)], bitmap[:words], base)]
+	for hasAVX2 && len(bitmap) > 0 && cap(dst)-len(dst) >= 64 {
+		words, end := min(len(bitmap), (cap(dst)-len(dst))/64, assemblyLen), &dst[:cap(dst)][len(dst)]
+		if hasAVX512 {
+			dst = dst[:len(dst)+listBitsAVX512(end, bitmap[:words], base)]
+		} else {
+			dst = dst[:len(dst)+listBitsAVX2(end, bitmap[:words], base)]
+		}
 		bitmap, base = bitmap[words:], base+64*uint64(words)
 	}
 	return appendBitsGo(dst, bitmap, base)
@@ -97,16 +116,58 @@ func join(p *Page, values []uint64, width, lows uint) {
 	done := 0
 	if hasAVX512 {
 		done = joinAVX512(p, values, width, lows)
+	} else if hasAVX2 {
+		var places lowPlaces
+		for i := range uint(8) {
+			at := lows%8 + i*width
+			places.bytes[i], places.bits[i] = at/8, at%8
+		}
+		done = joinAVX2(p, values, width, lows, &places)
 	}
 	joinGo(p, values, done, width, lows)
 }
 
+// lowPlaces says where each of eight low parts starts, from the byte of the first.
+type lowPlaces struct{ bytes, bits [8]uint }
+
+// lane is a Run as spliceAVX2 takes it. One without counts has a step of 0.
+type lane struct {
+	values []uint64
+	counts *uint32
+	step   int
+}
+
+func laneOf(r Run, otherwise *[17]uint32) lane {
+	if r.Counts == nil {
+		return lane{r.Values, &otherwise[0], 0}
+	}
+	return lane{r.Values, &r.Counts[:len(r.Values)][0], 4}
+}
+
+var ones = [17]uint32(AppendOnes(nil, 17))
+
+// splice starts what mergeRuns does, for some values among many more, and returns how many of each it has taken.
+func splice(dst, many, few Run) (fromMany, fromFew int) {
+	if !hasAVX2 || len(few.Values) == 0 {
+		return 0, 0
+	}
+	var unused [17]uint32
+	to, a, b := laneOf(dst, &unused), laneOf(many, &ones), laneOf(few, &ones)
+	return spliceAVX2(&to, &a, &b)
+}
+
 func ascending(values []uint64) int {
 	done := 0
-	for hasAVX512 && len(values)-done > 16 {
+	for hasAVX2 && len(values)-done > 16 {
 		n := min(len(values)-done-1, assemblyLen) &^ 15
-		pairs := ascendingAVX512(&values[done], n)
-		if done += pairs; pairs < n {
+		var pairs int
+		if hasAVX512 {
+			pairs = ascendingAVX512(&values[done], n)
+		} else {
+			pairs = ascendingAVX2(&values[done], n)
+		}
+		done += pairs
+		if pairs < n {
 			return done + 1
 		}
 	}
@@ -151,3 +212,26 @@ func listBitsAVX512(dst *uint64, bitmap []uint64, base uint64) int
 //
 //go:noescape
 func ascendingAVX512(values *uint64, n int) int
+
+// The kernels for AVX2 do the same as those for AVX-512. setBitsAVX2 takes all
+// the values, whose bits lie in so many words.
+//
+//go:noescape
+func setBitsAVX2(words *uint64, values []uint64, m *marks, used int)
+
+//go:noescape
+func joinAVX2(p *Page, values []uint64, width, lows uint, places *lowPlaces) int
+
+//go:noescape
+func listBitsAVX2(dst *uint64, bitmap []uint64, base uint64) int
+
+//go:noescape
+func ascendingAVX2(values *uint64, n int) int
+
+//go:noescape
+func spliceAVX2(dst, many, few *lane) (fromMany, fromFew int)
+
+// countBatchBMI is countBatchGo, but leaves some counts declined.
+//
+//go:noescape
+func countBatchBMI(pages **Page, values []uint64, counts *uint32)

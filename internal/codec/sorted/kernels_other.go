@@ -23,3 +23,5 @@ func appendBits(dst, bitmap []uint64, base uint64) []uint64 { return appendBitsG
 func join(p *Page, values []uint64, width, lows uint) { joinGo(p, values, 0, width, lows) }
 
 func ascending(values []uint64) int { return ascendingGo(values) }
+
+func splice(_, _, _ Run) (fromMany, fromFew int) { return 0, 0 }

@@ -353,8 +353,81 @@ TEXT ·countBMI(SB), NOSPLIT|NOFRAME, $0-20
 	MOVL AX, ret+16(FP)
 	RET
 
+#define STAGE 8 // values between the three stages
+
+// Each turn fetches the header of one value, then the highs and lows of one whose
+// header has come, and counts one whose lines have all come.
+//
+// func countBatchBMI(pages **Page, values []uint64, counts *uint32)
+TEXT ·countBatchBMI(SB), NOSPLIT, $0-40
+	MOVQ pages+0(FP), R15
+	MOVQ $(-2*STAGE), R14
+
+turn:
+	MOVQ       values_len+16(FP), R8
+	MOVQ       values_base+8(FP), R9
+	LEAQ       (2*STAGE)(R14), AX
+	CMPQ       AX, R8
+	JCC        lines
+	MOVQ       (R15)(AX*8), SI
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+
+lines:
+	LEAQ       STAGE(R14), AX
+	CMPQ       AX, R8
+	JCC        count
+	MOVQ       (R15)(AX*8), SI
+	MOVQ       (R9)(AX*8), BX
+	MOVBLZX    const_atTag(SI), CX
+	SHRL       $2, CX                           // width
+	SUBQ       (SI), BX
+	SHRXQ      CX, BX, BX                       // bucket
+	MOVBLZX    const_atStride(SI), DX
+	SHRXL      DX, BX, R10
+	BZHIL      DX, BX, R11
+	ANDL       $1023, R10
+	MOVWLZX    const_headerSize(SI)(R10*2), R12 // the samples on both sides
+	MOVWLZX    const_headerSize+2(SI)(R10*2), DI
+	SUBL       R12, DI
+	IMULL      R11, DI
+	SHRXL      DX, DI, DI
+	ADDL       R12, DI                          // the bucket's likely position
+	SHRL       $3, R12
+	ANDL       $(const_PageSize-1), R12
+	PREFETCHT0 (SI)(R12*1)
+	PREFETCHT0 39(SI)(R12*1)
+	MOVWLZX    const_headerSize(SI), R11        // where the highs start
+	SUBL       R11, DI
+	SUBL       BX, DI
+	IMULL      CX, DI
+	MOVWLZX    const_atBuckets(SI), R12
+	MOVWLZX    const_atEntries(SI), R13
+	ADDL       R11, DI
+	ADDL       R12, R13
+	ADDL       R13, DI
+	SHRL       $3, DI
+	ANDL       $(const_PageSize-1), DI
+	PREFETCHT0 -8(SI)(DI*1)
+	PREFETCHT0 16(SI)(DI*1)
+
+count:
+	TESTQ R14, R14
+	JMI   next
+	MOVQ  (R15)(R14*8), SI
+	MOVQ  (R9)(R14*8), AX
+	CALL  sparse<>(SB)
+	MOVQ  counts+32(FP), DI
+	MOVL  AX, (DI)(R14*4)
+
+next:
+	INCQ R14
+	CMPQ R14, values_len+16(FP)
+	JLT  turn
+	RET
+
 // sparse replaces the value in AX with its count in page SI, or with -1 to
-// decline. It keeps R14.
+// decline. It keeps R14 and R15.
 //
 // All the low parts that a word holds are compared at once. With x the word xor
 // the wanted part in every lane, a lane matches if its top bit is clear in both

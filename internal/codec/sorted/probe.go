@@ -168,7 +168,10 @@ func (p *Probe) CountBatch(values []uint64, counts []uint32) bool {
 	for start := 0; start < len(values); start += lotLen {
 		lot := values[start:min(start+lotLen, len(values))]
 		out := counts[start:][:len(lot)]
-		n := locate(p, lot, out, &left)
+		n := len(lot)
+		if !p.locateNeighbours(lot, &left) {
+			n = locate(p, lot, out, &left)
+		}
 		countBatch(left.pages[:n], left.stored[:n], found[:n])
 		for i, count := range found[:n] {
 			if left.pages[i] == &noPage || count == unready {
@@ -178,6 +181,38 @@ func (p *Probe) CountBatch(values []uint64, counts []uint32) bool {
 		}
 	}
 	return ready
+}
+
+// locateNeighbours leaves all values of a lot over, and finds each of their pages only once. It
+// reports false unless they ascend, and start with several in one sparse page, as those of a merge do.
+// That takes a sixth off a stream of adds to an Exact filter.
+func (p *Probe) locateNeighbours(lot []uint64, left *leftovers) bool {
+	const several = 4
+	if len(lot) < 4*several || p.universe != 0 || lot[0] >= lot[len(lot)-1] || Ascending(lot) < len(lot) {
+		return false
+	}
+	for at := 0; at < len(lot); {
+		i := p.SegmentOf(lot[at])
+		s := p.segment(lot[at])
+		page := s.pageOf(lot[at])
+		if page == nil || kind(page) != kindSparse {
+			return false
+		}
+		last := uint64(math.MaxUint64)
+		if n := s.finder.find(lot[at]); n+1 < s.finder.pages {
+			last = s.finder.first(n+1) - 1
+		} else if p.only == nil {
+			last = p.lasts[i]
+		}
+		end := at + max(UpTo(lot[at:], last), 1)
+		if at == 0 && end < several {
+			return false
+		}
+		for ; at < end; at++ {
+			left.pages[at], left.stored[at], left.at[at] = page, lot[at], uint8(at)
+		}
+	}
+	return true
 }
 
 // locateGo counts the values of a lot that cells know. It finds the pages of

@@ -174,53 +174,9 @@ func Merge(a, b *Stream, multiset bool) Source {
 		x, _ := a.Take(last) // both have their next values at hand, so this cannot fail
 		y, _ := b.Take(last)
 		buf.reset(multiset)
-		if multiset && (x.Counts != nil || y.Counts != nil) {
-			buf.mergeCounted(x, y)
-		} else {
-			buf.Values = mergeValues(resize(buf.Values, len(x.Values)+len(y.Values)), x.Values, y.Values)
-			if multiset {
-				buf.Counts = AppendOnes(buf.Counts, len(buf.Values))
-			}
-		}
-		return JoinEqual(buf.Values, buf.Counts), nil
+		buf.extendBySum(x, y)
+		return buf, nil
 	}
-}
-
-// mergeValues fills dst from both ends at once, since each step waits for the one before.
-func mergeValues(dst, x, y []uint64) []uint64 {
-	i, j, front := 0, 0, 0
-	k, l, back := len(x)-1, len(y)-1, len(dst)-1
-	for ; i < k && j < l; front, back = front+1, back-1 {
-		_, yFirst := bits.Sub64(y[j], x[i], 0)
-		_, xLast := bits.Sub64(y[l], x[k], 0)
-		dst[front], dst[back] = min(x[i], y[j]), max(x[k], y[l])
-		i, j, k, l = i+1-int(yFirst), j+int(yFirst), k-int(xLast), l-1+int(xLast)
-	}
-	for ; i <= k && j <= l; front++ {
-		_, yFirst := bits.Sub64(y[j], x[i], 0)
-		dst[front] = min(x[i], y[j])
-		i, j = i+1-int(yFirst), j+int(yFirst)
-	}
-	front += copy(dst[front:], x[i:k+1])
-	copy(dst[front:], y[j:l+1])
-	return dst
-}
-
-func (r *Run) mergeCounted(x, y Run) {
-	i, j := 0, 0
-	for i < len(x.Values) && j < len(y.Values) {
-		if x.Values[i] <= y.Values[j] {
-			r.push(x.Values[i], x.Count(i))
-			i++
-		} else {
-			r.push(y.Values[j], y.Count(j))
-			j++
-		}
-	}
-	_, x = x.Cut(i)
-	_, y = y.Cut(j)
-	r.Extend(x)
-	r.Extend(y)
 }
 
 // Map returns the high 64 bits of v*universe for each value v of s. Equal

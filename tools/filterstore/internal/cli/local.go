@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/inbox"
 )
 
@@ -88,11 +89,8 @@ func checkDirectoryName(dir string) error {
 	return nil
 }
 
-// notFound is a filterstore.ErrNotFound in the command's own words.
-type notFound string
-
-func (e notFound) Error() string { return string(e) }
-func (notFound) Unwrap() error   { return filterstore.ErrNotFound }
+// notFound returns a filterstore.ErrNotFound in the command's own words.
+func notFound(text string) error { return format.Worded(text, filterstore.ErrNotFound) }
 
 // explainMissing names the filters that there are, if err says that name is not among them.
 func (s localStore) explainMissing(name string, err error) error {

@@ -122,10 +122,12 @@ func (s *splitter) findLayout(text []byte, final bool) (start int, err error) {
 func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 	l := s.layout
 	l.usualWidth = 1
+	var rows sample
 	if at := slices.IndexFunc(samples, func(rows sample) bool { return rows.delimiter == l.delimiter }); at >= 0 && len(samples[at].rows) > 0 {
 		first := cmp.Or(header, samples[at].firstRow(0))
 		l.usualWidth = len(first.cells)
 		l.spaced = l.usualWidth > 1 && bytes.HasPrefix(first.cells[1], []byte{' '})
+		rows = samples[at]
 	}
 	if l.delimiter == 0 && (l.form == hostsFile || l.form == checksumList) {
 		return errors.New("this is a hosts file or a list of checksums, which is read without --column and --header")
@@ -142,7 +144,7 @@ func (s *splitter) bind(samples []sample, header *sampleRow) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := s.refuseKeyAsHeader(names); err != nil {
+	if err := cmp.Or(s.refuseKeyAsHeader(names), s.refuseRangeTable(rows, header)); err != nil {
 		return err
 	}
 	if header != nil {
