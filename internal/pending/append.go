@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/filterstore/filterstore/internal/codec/bloom"
 	"github.com/filterstore/filterstore/internal/format"
 	"github.com/filterstore/filterstore/internal/osfs"
 	"github.com/filterstore/filterstore/internal/pending/table"
@@ -129,6 +130,32 @@ func (l *Log) TryAppend(value uint64, by int32, epoch int64) (done bool) {
 		return false
 	}
 	l.fallBehind()
+	return true
+}
+
+// TryAddToMirror adds a value that the filter lacks, if its mirror alone can tell
+// and nothing stands in the way. It takes the lock itself, and does not wait for it.
+func (l *Log) TryAddToMirror(value uint64) (done bool) {
+	if !l.TryEnter() {
+		return false
+	}
+	old := debug.SetPanicOnFault(true)
+	defer func() {
+		debug.SetPanicOnFault(old)
+		l.Leave()
+		if !done {
+			osfs.IsFault(recover()) // Append meets the fault again, and reports it
+		}
+	}()
+	m, p := l.mirror, l.active
+	if m == nil || !m.IsAll || l.MustJudge || l.credit == 0 || l.Behind() {
+		return false
+	}
+	if bloom.HasFlat(&m.Flat, value) != 0 || !p.journal.TryAppend(value) {
+		return false
+	}
+	l.credit, p.Net, p.mirrored = l.credit-1, p.Net+1, p.journal.End()
+	m.AddOne(value)
 	return true
 }
 

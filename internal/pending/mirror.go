@@ -19,6 +19,8 @@ type Mirror struct {
 	bloom.Flat
 	// Probe takes batches of lookups.
 	Probe bloom.Probe
+	// IsAll says that the filter has no other layer and no run. The owner sets it, with the log locked.
+	IsAll bool
 	osfs.Shared
 
 	shape bloom.Shape

@@ -469,7 +469,9 @@ func TestDamageWhileMapped(t *testing.T) {
 
 func TestBusyFilterIsVerifiedAgainInPlace(t *testing.T) {
 	EachKind(t, func(t *testing.T, kind filterstore.Kind) {
-		s := OpenStore(t, t.TempDir(), Options{Manual: true})
+		s, err := Open(t.TempDir(), &Options{Manual: true})
+		Must(t, err)
+		defer s.Close()
 		f, keys := Create(t, s, "f", filterstore.Config{Kind: kind}), KeyRange(0, 30_000)
 		Load(t, f, keys)
 		for range 2 {

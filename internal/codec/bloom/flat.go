@@ -42,8 +42,13 @@ func (f *Flat) Add(values []uint64) {
 		whole.Add(unsafe.Slice((*byte)(f.base), f.pages*PageSize), values)
 		return
 	}
+	f.AddOne(values[0])
+}
+
+// AddOne is Add for one value.
+func (f *Flat) AddOne(v uint64) {
 	for i := range f.groups {
-		line, pattern := f.line(values[0], &f.groups[i])
+		line, pattern := f.line(v, &f.groups[i])
 		pattern.set(line)
 	}
 }

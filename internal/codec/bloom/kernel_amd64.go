@@ -27,12 +27,19 @@ var kernels = func() []kernel {
 //go:noescape
 func Has(layers []Probe, v uint64) uint32
 
+// HasInOneLine is Has for one layer whose values have one line.
+//
+//go:noescape
+func HasInOneLine(p *Probe, v uint64) uint32
+
+func hasOnePlain(p *Probe, v uint64) uint32 { return hasPlain(unsafe.Slice(p, 1), v) }
+
 // HasFlat answers 0 or 1 for a value.
 //
 //go:noescape
 func HasFlat(f *Flat, v uint64) uint32
 
-var _, _ = hasPlain, hasFlatPlain // the assembly jumps to them
+var _, _, _ = hasPlain, hasOnePlain, hasFlatPlain // the assembly jumps to them
 
 func testLines(spans []*codec.Span, g *group, values []uint64, answers []uint32, first bool) uint32 {
 	switch active {

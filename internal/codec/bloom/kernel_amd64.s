@@ -12,8 +12,14 @@ DATA fields<>+40(SB)/8, $40
 DATA fields<>+48(SB)/8, $46
 DATA fields<>+56(SB)/8, $52
 DATA fields<>+64(SB)/8, $1
-DATA fields<>+72(SB)/8, $63
-GLOBL fields<>(SB), RODATA|NOPTR, $80
+DATA fields<>+72(SB)/8, $1
+DATA fields<>+80(SB)/8, $1
+DATA fields<>+88(SB)/8, $1
+DATA fields<>+96(SB)/8, $63
+DATA fields<>+104(SB)/8, $63
+DATA fields<>+112(SB)/8, $63
+DATA fields<>+120(SB)/8, $63
+GLOBL fields<>(SB), RODATA|NOPTR, $128
 
 // The vector work, on a pattern and the line at (BX). TEST leaves the zero flag
 // set if the line has all the bits. AVX-512 keeps to the upper sixteen
@@ -42,7 +48,7 @@ GLOBL fields<>(SB), RODATA|NOPTR, $80
 	VMOVDQU      fields<>(SB), Y0;    \
 	VMOVDQU      fields<>+32(SB), Y4; \
 	VPBROADCASTQ fields<>+64(SB), Y1; \
-	VPBROADCASTQ fields<>+72(SB), Y5
+	VPBROADCASTQ fields<>+96(SB), Y5
 
 #define BITS_256(pattern) \
 	VPBROADCASTQ pattern, Y6; \
@@ -255,6 +261,46 @@ unready:
 
 plain:
 	JMP ·hasPlain(SB)
+
+// func HasInOneLine(p *Probe, v uint64) uint32
+TEXT ·HasInOneLine(SB), NOSPLIT, $0-20
+	CMPB         ·active(SB), $const_plain
+	JEQ          plain
+	MOVQ         p+0(FP), SI
+	MOVQ         v+8(FP), CX
+	MOVQ         CX, DX
+	MOVQ         Probe_spans(SI), R11
+	FIND((Probe_spans+8)(SI), unready)
+	IMULQ        ·factors(SB), CX
+	VMOVQ        CX, X6
+	SHRQ         $58, CX
+	SHLL         $6, CX
+	VPBROADCASTQ X6, Y6
+	VPSRLVQ      fields<>(SB), Y6, Y2
+	VPSRLVQ      fields<>+32(SB), Y6, Y6
+	VPAND        fields<>+96(SB), Y2, Y2
+	VPAND        fields<>+96(SB), Y6, Y6
+	VMOVDQU      (BX)(CX*1), Y7
+	VMOVDQU      32(BX)(CX*1), Y8
+	VPSRLVQ      Y2, Y7, Y7
+	VPSRLVQ      Y6, Y8, Y8
+	VPAND        Y7, Y8, Y7
+	XORL         DX, DX
+	VPTEST       fields<>+64(SB), Y7 // sets the carry flag if every word has its bit
+	VZEROUPPER
+	SETCS        DX
+	MOVQ         spanFields_end(AX), AX
+	CMPB         (AX), $0
+	JEQ          unready
+	MOVL         DX, ret+16(FP)
+	RET
+
+unready:
+	MOVL $const_unready, ret+16(FP)
+	RET
+
+plain:
+	JMP ·hasOnePlain(SB)
 
 // func HasFlat(f *Flat, v uint64) uint32
 TEXT ·HasFlat(SB), NOSPLIT, $0-20

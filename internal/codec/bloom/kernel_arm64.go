@@ -37,3 +37,6 @@ func testLinesNEON(spans []*codec.Span, in *group, values []uint64, answers []ui
 
 //go:noescape
 func setLinesNEON(base unsafe.Pointer, shape *Shape, in *group, values []uint64)
+
+// HasInOneLine is Has for one layer whose values have one line.
+func HasInOneLine(p *Probe, v uint64) uint32 { return Has(unsafe.Slice(p, 1), v) }

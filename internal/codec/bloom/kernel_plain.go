@@ -23,3 +23,6 @@ func testLines(spans []*codec.Span, g *group, values []uint64, answers []uint32,
 func setLines(base unsafe.Pointer, shape *Shape, g *group, values []uint64) {
 	setLinesPlain(base, shape, g, values)
 }
+
+// HasInOneLine is Has for one layer whose values have one line.
+func HasInOneLine(p *Probe, v uint64) uint32 { return Has(unsafe.Slice(p, 1), v) }

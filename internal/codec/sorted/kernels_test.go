@@ -70,7 +70,7 @@ func TestSumOfFewAndMany(t *testing.T) {
 }
 
 func TestAscendingBatchCrossesPagesAndSegments(t *testing.T) {
-	all := scattered(60_000, 300)
+	all := Run{Values: scattered(60_000, 300).Values}
 	var values []uint64
 	for i := 0; i < len(all.Values); i += 7 {
 		values = append(values, all.Values[i], all.Values[i]+1)

@@ -7,7 +7,8 @@ import "golang.org/x/sys/cpu"
 var hasAVX512 = cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VL
 
 const (
-	lanes = 8
+	lanes     = 8
+	groupAVX2 = 16
 	// maxRun bounds a call into assembly, which the scheduler cannot interrupt.
 	maxRun = 512 * lanes
 )
@@ -19,6 +20,17 @@ func sumBatch(dst []uint64, keys [][]byte) {
 		if done < run {
 			sumEach(dst[done:], keys[done:done+lanes])
 			done += lanes
+		}
+		dst, keys = dst[done:], keys[done:]
+	}
+	for cpu.X86.HasAVX2 && len(keys) >= groupAVX2 {
+		run := min(len(keys)&^(groupAVX2-1), maxRun)
+		done := sumAVX2(&dst[0], &keys[0], run)
+		if done < run {
+			// Where lengths differ they tend to go on differing, so the next try comes some groups later.
+			end := min(done+4*groupAVX2, len(keys))
+			sumEach(dst[done:], keys[done:end])
+			done = end
 		}
 		dst, keys = dst[done:], keys[done:]
 	}
@@ -45,3 +57,9 @@ func sumAVX512(dst *uint64, keys *[]byte, count int) (done int)
 //
 //go:noescape
 func sumUint64AVX512(numbers *uint64, count int)
+
+// sumAVX2 hashes count keys, a positive multiple of groupAVX2. It stops before a group whose keys
+// differ in length, or are not from 8 to 31 bytes long, and returns how many it has done.
+//
+//go:noescape
+func sumAVX2(dst *uint64, keys *[]byte, count int) (done int)

@@ -4,6 +4,7 @@ package keyhash
 
 import (
 	"os"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -26,4 +27,7 @@ func TestNeverReadsOutsideAKey(t *testing.T) {
 		keys = append(keys, page[size-n:], page[:n], page[size-n%33:])
 	}
 	checkKeys(t, keys)
+	for n := range 40 { // keys of one length take another way
+		checkKeys(t, slices.Repeat([][]byte{page[size-n:], page[:n]}, 16))
+	}
 }
