@@ -581,6 +581,9 @@ func (f *filter) reserve(n int, overdraw bool) (roomWait, error) {
 	if !reserved {
 		return f.freeMemory, nil
 	}
+	if prepare := f.log.DuePreparation(); prepare != nil && !f.store.tuning.Manual {
+		f.store.jobs.Start(func() { f.failed("sync", prepare()) })
+	}
 	f.log.MustJudge = settings.Fixed || f.held()+uint64(f.log.Credit()) > f.limit.Most
 	return nil, nil
 }

@@ -69,6 +69,9 @@ func (l *Log) Reserve(n int, expected uint64, overdraw bool) (reserved bool, err
 	}
 	p, credit := l.active, max(n, maxLag)
 	if l.watched.Load() && l.mirror == nil {
+		if l.spare != nil && p.table == nil && p.lag() == 0 {
+			l.moveTable(p, l.takeSpare())
+		}
 		if p.room() < n {
 			_, _, memory := l.owner.Files()
 			bytes := l.nextTableBytes(n, expected)

@@ -92,9 +92,11 @@ func (f *Frozen) Release() {
 
 // NewTable returns a table of exactly these changes, for the caller to release, and their sum.
 func (f *Frozen) NewTable() (t *Table, net int64, err error) {
-	if t, err = newTable(f.memory, f.mode, f.mode.Bytes(f.Len()), f.Epoch(), nil); err != nil {
+	block, err := f.memory.AllocTable(f.mode.Bytes(f.Len()))
+	if err != nil {
 		return nil, 0, err
 	}
+	t = newTable(block, f.mode, f.Epoch(), nil)
 	err = f.Replay(func(values []uint64, by int32) error {
 		net += int64(len(values)) * int64(by)
 		return t.change(values, by)

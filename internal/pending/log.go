@@ -50,9 +50,10 @@ type Log struct {
 	cpu.Mutex
 	// MustJudge keeps TryAppend from taking changes, because the owner has to look at each.
 	MustJudge bool
-	active    *Part // the last part, unless that is sealed
-	credit    int   // changes for which room is known to exist
-	eager     int   // single changes that go straight to the table, because a lookup had to wait
+	active    *Part         // the last part, unless that is sealed
+	spare     *budget.Block // for the next table, or nil
+	credit    int           // changes for which room is known to exist
+	eager     int           // single changes that go straight to the table, because a lookup had to wait
 }
 
 // Init prepares an empty log. The mode says what its tables remember of a value.
@@ -170,6 +171,9 @@ func (l *Log) Retain(journals []format.Journal) {
 		return true
 	})
 	l.credit = 0
+	if l.active == nil || l.active.prepared == 0 {
+		l.takeSpare().Release() // the stream has ended
+	}
 }
 
 // Close lets go of all parts. The log can be opened again.
@@ -178,6 +182,7 @@ func (l *Log) Close() {
 		p.close()
 	}
 	l.parts, l.active = nil, nil
+	l.takeSpare().Release()
 	l.SetMirror(nil)
 	l.caughtUp()
 }

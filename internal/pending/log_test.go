@@ -143,6 +143,32 @@ func TestTablesFollowTheJournals(t *testing.T) {
 	})
 }
 
+func TestSpareMemoryGoesToTheNextTableOrBack(t *testing.T) {
+	o := newOwner(t, t.TempDir(), table.Presence)
+	idle := o.memory.Used()
+	fillUp := func() {
+		must(t, o.CatchUp())
+		must(t, o.growTable(o.Active(), o.largestTable()))
+		must(t, o.makeSpare())
+	}
+	o.start()
+	fillUp()
+	withSpare := o.memory.Used()
+	o.start()
+	o.change([]uint64{7, 8}, format.Add)
+	o.wantTable(1, nets{7: 1, 8: 1})
+	if o.memory.Used() != withSpare || o.Active().TableBytes() != o.largestTable() {
+		t.Errorf("the next table has %d bytes, and %d more are used", o.Active().TableBytes(), o.memory.Used()-withSpare)
+	}
+	o.Retain(o.record.Journals[1:])
+	fillUp()
+	must(t, o.Seal())
+	o.Retain(nil)
+	if o.memory.Used() != idle {
+		t.Errorf("%d bytes are held after the stream has ended", o.memory.Used()-idle)
+	}
+}
+
 func TestFrozenOutlivesItsPart(t *testing.T) {
 	eachMode(t, func(t *testing.T, mode table.Mode) {
 		o, r, want := newOwner(t, t.TempDir(), mode), rand.New(rand.NewPCG(3, 4)), nets{}

@@ -28,6 +28,7 @@ type Part struct {
 	indexed  journal.Mark // how far table covers the journal
 	mirrored journal.Mark // how far the log's mirror does
 	grownAt  time.Time    // when table got its size
+	prepared int          // how many of the preparations have begun
 	most     int          // changes that it may take, once that is computed
 }
 
@@ -101,13 +102,9 @@ func (p *Part) room() int {
 	return p.table.Room() - p.lag()
 }
 
-// newTable returns a table of so many bytes with one holder. It has the contents of old, if that is not nil.
-func newTable(memory *budget.Budget, mode table.Mode, bytes, epoch int64, old *Table) (*Table, error) {
-	block, err := memory.AllocTable(bytes)
-	if err != nil {
-		return nil, err
-	}
-	t := &Table{Epoch: epoch, bytes: bytes}
+// newTable returns a table in zeroed memory, with one holder. It has the contents of old, if that is not nil.
+func newTable(block *budget.Block, mode table.Mode, epoch int64, old *Table) *Table {
+	t := &Table{Epoch: epoch, bytes: int64(len(block.Data))}
 	t.Free = block.Release
 	t.Hold()
 	if old != nil {
@@ -115,7 +112,7 @@ func newTable(memory *budget.Budget, mode table.Mode, bytes, epoch int64, old *T
 	} else {
 		t.Table = table.New(mode, block.Data)
 	}
-	return t, nil
+	return t
 }
 
 func (t *Table) change(values []uint64, by int32) error {
@@ -126,17 +123,21 @@ func (t *Table) change(values []uint64, by int32) error {
 // growTable gives a part a table of so many bytes.
 func (l *Log) growTable(p *Part, bytes int64) error {
 	_, _, memory := l.owner.Files()
-	grown, err := newTable(memory, l.mode, bytes, p.Epoch, p.table)
-	if err != nil {
-		return err
+	block, err := memory.AllocTable(bytes)
+	if err == nil {
+		l.moveTable(p, block)
 	}
+	return err
+}
+
+// moveTable gives a part a table in larger zeroed memory.
+func (l *Log) moveTable(p *Part, block *budget.Block) {
 	old := p.table
-	p.table, p.grownAt = grown, time.Now()
+	p.table, p.grownAt = newTable(block, l.mode, p.Epoch, old), time.Now()
 	l.owner.Publish()
 	if old != nil {
 		old.Release()
 	}
-	return nil
 }
 
 // fitTable makes a part's table large enough for its journal and n more changes, whatever the budget says.

@@ -64,6 +64,27 @@ func TestMirrorAgreesWithTheFiles(t *testing.T) {
 	}
 }
 
+func TestAddIfNewBesideAMirrorAsksRunsAndEarlierLayers(t *testing.T) {
+	for name, loads := range map[string][]int{"run": {100_000, 100_050}, "earlier layer": {250_000}} {
+		t.Run(name, func(t *testing.T) {
+			f, from := Create(t, OpenStore(t, memoryDir(t), Options{SegmentPages: 8}), "f", mirrorConfig), 0
+			for _, to := range loads {
+				Load(t, f, KeyRange(from, to))
+				from = to
+			}
+			known := slices.Concat(KeyRange(0, 50), KeyRange(from-50, from))
+			for i, fresh := range KeyRange(from, from+20_000) { // these have a mirror built
+				_, err := f.AddIfNew(fresh)
+				Must(t, err)
+				added, err := f.AddIfNew(known[i%len(known)])
+				if added || err != nil {
+					t.Fatalf("the key %s was loaded, and AddIfNew gives %v, %v", known[i%len(known)], added, err)
+				}
+			}
+		})
+	}
+}
+
 func TestMirrorFollowsWholesaleChanges(t *testing.T) {
 	s := OpenStore(t, memoryDir(t), Options{SegmentPages: 8})
 	f, other := Create(t, s, "f", mirrorConfig), Create(t, s, "other", mirrorConfig)
