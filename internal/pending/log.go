@@ -160,16 +160,22 @@ func (l *Log) NoteLengths(r *format.Filter) (changed bool) {
 }
 
 // Retain drops the parts that a record no longer names, and has their files
-// deleted after the last lookup. The caller publishes the change.
+// deleted after the last lookup. It also drops a mirror that lacks some of their
+// changes, which would hide the layer that now has them. The caller publishes the result.
 func (l *Log) Retain(journals []format.Journal) {
+	missed := false
 	l.parts = slices.DeleteFunc(slices.Clone(l.parts), func(p *Part) bool {
 		if slices.ContainsFunc(journals, func(j format.Journal) bool { return j.File == p.id }) {
 			return false
 		}
+		missed = missed || l.mirror != nil && p.mirrored != p.journal.End()
 		p.Obsolete.Store(true)
 		p.close()
 		return true
 	})
+	if missed {
+		l.SetMirror(nil)
+	}
 	l.credit = 0
 	if l.active == nil || l.active.prepared == 0 {
 		l.takeSpare().Release() // the stream has ended

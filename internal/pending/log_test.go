@@ -250,6 +250,25 @@ func TestMirrorTakesThePlaceOfTables(t *testing.T) {
 	o.wantTable(0, want)
 }
 
+func TestMirrorGoesWithAJournalThatItHasMissed(t *testing.T) {
+	for _, caughtUp := range []bool{false, true} {
+		o := newOwner(t, t.TempDir(), table.Presence)
+		m, err := NewMirror(o.memory, bloom.Shape{Segments: 1, Pages: 1, Lines: 1})
+		must(t, err)
+		o.start()
+		o.change([]uint64{7, 8}, format.Add)
+		must(t, o.Seal())
+		o.SetMirror(m)
+		if caughtUp {
+			must(t, o.CatchUp())
+		}
+		o.Retain(nil)
+		if kept := o.Mirror() != nil; kept != caughtUp {
+			t.Errorf("the mirror has the journal's keys: %v; it is kept: %v", caughtUp, kept)
+		}
+	}
+}
+
 func FuzzGroups(f *testing.F) {
 	f.Add([]byte{2, 7, 5, 8, 9})
 	f.Add([]byte{4, 7})

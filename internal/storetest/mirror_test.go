@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/filterstore/filterstore"
+	"github.com/filterstore/filterstore/internal/osfs"
 )
 
 // The rate is high, so that the mirror often takes a new key for one that it has.
@@ -142,6 +143,32 @@ func TestSingleLookupsEarnAMirror(t *testing.T) {
 		}
 	}
 	WantAll(t, f, keys[:151_000])
+}
+
+func TestFlushRightAfterAMirrorIsBuiltLosesNoKey(t *testing.T) {
+	var loaded, copying atomic.Bool
+	proceed := make(chan struct{})
+	s := OpenStore(t, memoryDir(t), Options{FS: osfs.FS{Hook: func(e osfs.Event) error {
+		if e.Op == osfs.OpRead && loaded.Load() && !copying.Swap(true) { // lookups only map segments
+			<-proceed
+		}
+		return nil
+	}}})
+	f, keys, later := Create(t, s, "f", mirrorConfig), KeyRange(0, 50_000), KeyRange(50_000, 50_100)
+	Load(t, f, keys)
+	loaded.Store(true)
+	for i, deadline := 0, time.Now().Add(time.Minute); !copying.Load() && time.Now().Before(deadline); i++ {
+		_, err := f.Has(keys[i%len(keys)])
+		Must(t, err)
+	}
+	err := f.AddBatch(later)
+	close(proceed)
+	Must(t, err)
+	if !copying.Load() {
+		t.Fatal("the filter got no mirror")
+	}
+	Merge(t, f)
+	WantAll(t, f, later)
 }
 
 func TestMirrorRacesLookupsAndMerges(t *testing.T) {
