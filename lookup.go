@@ -31,15 +31,15 @@ import (
 // lock: only to index changes that it is the first to look at, or in a
 // read-only store to follow a commit of the writer's.
 func (f *Filter) Has(key []byte) (found bool, err error) {
-	// The fewer instructions a call has, the more calls the processor overlaps while
-	// it waits for memory. So Valuer.Value is written out here, and for the usual filter peek too.
-	// That takes a lookup among 100M keys from 150 ns to 97, and one in a mirror from 24 ns to 21 (Zen 3).
+	// Valuer.Value is written out here, and so are the two commonest cases of peek. The fewer
+	// instructions a call has, the more calls the processor overlaps while it waits for memory.
+	// On a Zen 3 that cuts a lookup among 100M keys from 150 ns to 97, and one in a mirror from 24 to 22.
 	var value uint64
 	switch {
 	case f.valuer.Raw && len(key) < keyhash.Stripe:
 		value = keyhash.SumShort(key)
 		v := f.view.Load()
-		if v == nil || value%lookupSample == 0 {
+		if v == nil || value%lookupSample == 0 { // sampled lookups go through peek, which counts them
 			break
 		}
 		if v.mirror != nil && !f.log.Behind() {
@@ -84,7 +84,8 @@ func (f *Filter) Has(key []byte) (found bool, err error) {
 	return f.hasSlowly(key, value, count)
 }
 
-// guardedCall is what Has needs to start again. It is one value, since each that a deferred function uses costs instructions.
+// guardedCall is what Has needs to try again after a fault. It is one struct
+// because each variable that a deferred function captures costs instructions.
 type guardedCall struct {
 	filter     *Filter
 	key        []byte
@@ -97,7 +98,7 @@ func (c *guardedCall) again() (bool, error) {
 	return c.filter.hasSlowly(c.key, keyhash.Sum(c.key), codec.Unready)
 }
 
-// hasSlowly ends a lookup that peek could not, or did not do all of.
+// hasSlowly finishes a lookup if peek gave codec.Unready, or adopted layers remain to be asked.
 func (f *Filter) hasSlowly(key []byte, value uint64, count uint32) (_ bool, err error) {
 	if count >= codec.Unready {
 		count, err = f.countSlowly(value)
@@ -245,7 +246,7 @@ func (f *filter) noteLookups() {
 		return
 	}
 	f.noteTraffic(v.contents, lookupSample)
-	// Past that number nothing is written, since a caller may ask for the same key again and again.
+	// Counting stops at this number, so that a key that is asked for again and again does not make cores contend.
 	worth := build.LookupsWorthMirror(v.contents.record, v.contents.bytes)
 	if !f.kind.Mirrors || f.writable() != nil || f.lookups.Load() >= min(worth, math.MaxInt32) {
 		return
@@ -314,7 +315,7 @@ func (f *filter) pin() (*view, error) {
 		if err := f.log.AwaitCatchUp(); err != nil {
 			return nil, err
 		}
-		// Any other view may be one whose tables are still to be filled.
+		// If the view has changed meanwhile, its tables may not be filled yet, so this starts again.
 		if f.view.Load() == before && before.pin() {
 			return before, nil
 		}

@@ -75,8 +75,8 @@ const (
 //	filter.log         one change at a time is made to its contents
 //	Store.commitMu     one change at a time is made to any record
 //
-// The locks of names, jobs, awake, life, merger and segment guard only their own
-// fields, and nothing else is taken under them. Lookups take no lock as a rule.
+// The locks of names, jobs, awake, life, merger and segment come last, and guard
+// only their own fields. Lookups take no lock as a rule.
 type Store struct {
 	// stopped is why changes are refused: the store is read-only, closed or failed.
 	stopped  atomic.Pointer[error]

@@ -49,7 +49,7 @@ type layering interface {
 	Measure(l format.Layer) (capacity uint64, rate float64)
 	// Predict returns the size of the pages and the false-positive rate after so many keys.
 	Predict(goal codec.Goal, keys uint64) (pageBytes, rate float64)
-	// PlannedBytes is the size of the first layer, if its first key already gives it that size.
+	// PlannedBytes is the size of a first layer of Bloom pages, which its first key already gives it, or else 0.
 	PlannedBytes(goal codec.Goal, segmentPages int) int64
 	// maxKeys is the count past which the rate cannot be kept.
 	maxKeys(goal codec.Goal) uint64

@@ -1,6 +1,7 @@
 package build
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -33,7 +34,7 @@ func (j *Job) runOf(c *sortedChanges, epoch int64, held Counter, exactly bool) (
 	switch {
 	case j.Kind.Counts:
 	case j.Kind.Removes || exactly:
-		adds = judged(adds, held, onlyNew)
+		adds = judged(gathered(adds), j.onAllCores(held), onlyNew)
 	default:
 		if newShare, err = sampleNew(c.netAdds(), held); err != nil {
 			return format.Run{}, err
@@ -46,6 +47,38 @@ func (j *Job) runOf(c *sortedChanges, epoch int64, held Counter, exactly bool) (
 	r, err := j.writeRun(epoch, adds, c.adds.len(), matched)
 	r.Net = int64(math.Round(newShare*float64(format.SizeOf(r.Adds).Keys))) - int64(format.SizeOf(r.Removes).Keys)
 	return r, err
+}
+
+// gathered joins the batches of a set into ones that are worth sharing among cores.
+func gathered(source sorted.Source) sorted.Source {
+	const least = 64 << 10
+	var all sorted.Run
+	stream := sorted.NewStream(source)
+	return func() (sorted.Run, error) {
+		all.Values = all.Values[:0]
+		for len(all.Values) < least {
+			batch, err := stream.Piece()
+			if err != nil {
+				return sorted.Run{}, err
+			}
+			if len(batch.Values) == 0 {
+				break
+			}
+			all.Extend(batch)
+		}
+		return all, nil
+	}
+}
+
+// onAllCores shares the values of each call among the builders. Looking up a run's values is most of the work of making it.
+func (j *Job) onAllCores(held Counter) Counter {
+	const share = 8 << 10
+	return func(values []uint64, counts []uint32) error {
+		return j.Budget.InParallel(j.Ctx, (len(values)+share-1)/share, func(_ context.Context, i int) error {
+			end := min((i+1)*share, len(values))
+			return held(values[i*share:end], counts[i*share:end])
+		})
+	}
 }
 
 func onlyNew(_, has uint32) uint32 { return 1 - min(has, 1) }

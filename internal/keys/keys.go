@@ -19,11 +19,12 @@ import (
 // version, with the old one kept for the filters that name it. A filter stores
 // only its own region's rule, and reads foreign numbers by the table.
 //
-// A type stores the lowest version that describes it. So a release that lacks
-// the type reports a newer version, not damage, and still opens the others.
+// Each type stores the version that introduced it. An older release then gives
+// ErrVersion for that type, and still opens filters of the other types.
 const (
-	firstRuleVersion = 1 // bytes, caseless, hex, int and phone
-	ruleVersion      = 2 // uuid, domain, ip, ipv4 and email; phone:AR without the mobile 9
+	firstRuleVersion  = 1                 // bytes, caseless, hex, int and phone
+	secondRuleVersion = 2                 // uuid, domain, ip, ipv4 and email; phone:AR without the mobile 9
+	ruleVersion       = secondRuleVersion // the highest that this release reads
 )
 
 const maxHexDigits = 1024
@@ -48,13 +49,13 @@ var namedTypes = map[string]*Type{
 	"bytes":        {spec: "bytes", form: formBytes, version: firstRuleVersion},
 	"caseless":     {spec: "caseless", form: formCaseless, version: firstRuleVersion},
 	"int":          {spec: "int", form: formInt, version: firstRuleVersion},
-	"uuid":         {spec: "uuid", form: formUUID, version: ruleVersion},
-	"domain":       {spec: "domain", form: formDomain, version: ruleVersion},
-	"ip":           {spec: "ip", form: formIP, version: ruleVersion},
-	"ipv4":         {spec: "ipv4", form: formIPv4, version: ruleVersion},
-	"email:md5":    {spec: "email:md5", form: formEmail, version: ruleVersion, hexDigits: md5Digits},
-	"email:sha1":   {spec: "email:sha1", form: formEmail, version: ruleVersion, hexDigits: sha1Digits},
-	"email:sha256": {spec: "email:sha256", form: formEmail, version: ruleVersion, hexDigits: sha256Digits},
+	"uuid":         {spec: "uuid", form: formUUID, version: secondRuleVersion},
+	"domain":       {spec: "domain", form: formDomain, version: secondRuleVersion},
+	"ip":           {spec: "ip", form: formIP, version: secondRuleVersion},
+	"ipv4":         {spec: "ipv4", form: formIPv4, version: secondRuleVersion},
+	"email:md5":    {spec: "email:md5", form: formEmail, version: secondRuleVersion, hexDigits: md5Digits},
+	"email:sha1":   {spec: "email:sha1", form: formEmail, version: secondRuleVersion, hexDigits: sha1Digits},
+	"email:sha256": {spec: "email:sha256", form: formEmail, version: secondRuleVersion, hexDigits: sha256Digits},
 }
 
 // Type is a key type. It is immutable and safe for concurrent use.
@@ -120,7 +121,7 @@ func newType(spec string, planOf func(region string) (*plan, error)) (*Type, err
 		}
 		t := &Type{form: formPhone, version: firstRuleVersion, spec: "phone:" + region, home: home, local: home}
 		if home.code == argentina {
-			t.version = ruleVersion
+			t.version = secondRuleVersion
 		}
 		return t, nil
 	}

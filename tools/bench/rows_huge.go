@@ -232,9 +232,24 @@ func (h *hugeStore) warmRows(sizeLimit float64) {
 		r.limit = h.hugeTarget(sizeLimit * 8e6 / float64(h.n))
 		return r
 	})
-	h.row("has", h.timeHas)
-	h.row("hasbatch-1000-1core", func() result { return h.timeHasBatch(batchSize, 1).atMost(h.hugeTarget(20)) })
-	h.row("hasbatch-1M-2cores", func() result { return h.timeHasBatch(1e6, 2) })
+	// The first lookups read the pages, and the store then has those of a busy filter moved into huge ones.
+	warmUp := sync.OnceFunc(func() {
+		s, p := h.built(), h.probes()
+		s.hasBatch(p, coldKeys)
+		span := time.Duration(must(s.Stats()).Bytes>>20) * patience / 50 // by default 4 s for each GiB
+		for start := time.Now(); time.Since(start) < span; {
+			s.hasBatch(p, batchSize)
+		}
+	})
+	warmRow := func(name string, measure func() result) {
+		h.row(name, func() result {
+			warmUp()
+			return measure()
+		})
+	}
+	warmRow("has", h.timeHas)
+	warmRow("hasbatch-1000-1core", func() result { return h.timeHasBatch(batchSize, 1).atMost(h.hugeTarget(20)) })
+	warmRow("hasbatch-1M-2cores", func() result { return h.timeHasBatch(1e6, 2) })
 	if h.last != nil {
 		check(h.last.store.Close())
 	}

@@ -183,9 +183,9 @@ func (p *Probe) CountBatch(values []uint64, counts []uint32) bool {
 	return ready
 }
 
-// locateNeighbours leaves all values of a lot over, and finds each of their pages only once. It
-// reports false unless they ascend, and start with several in one sparse page, as those of a merge do.
-// That takes a sixth off a stream of adds to an Exact filter.
+// locateNeighbours puts all values of a lot in left, and finds each of their pages only once. It reports
+// false unless they ascend and start with several in one sparse page, as those of a merge do.
+// Finding the page of each value apart took a tenth of the time of a stream into an Exact filter.
 func (p *Probe) locateNeighbours(lot []uint64, left *leftovers) bool {
 	const several = 4
 	if len(lot) < 4*several || p.universe != 0 || lot[0] >= lot[len(lot)-1] || Ascending(lot) < len(lot) {
