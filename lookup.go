@@ -33,7 +33,7 @@ import (
 func (f *Filter) Has(key []byte) (found bool, err error) {
 	// Valuer.Value is written out here, and so are the two commonest cases of peek. The fewer
 	// instructions a call has, the more calls the processor overlaps while it waits for memory.
-	// On a Zen 3 that cuts a lookup among 100M keys from 150 ns to 97, and one in a mirror from 24 to 22.
+	// On a Zen 3 that cuts a lookup among 200M keys from 166 ns to 152, and one among 100M from 150 to 97 in the best runs.
 	var value uint64
 	switch {
 	case f.valuer.Raw && len(key) < keyhash.Stripe:

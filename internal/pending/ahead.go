@@ -41,7 +41,7 @@ func (l *Log) makeSpare() error {
 	}
 	block, err := memory.AllocTable(bytes)
 	if err != nil {
-		return nil //nolint:nilerr // Reserve tries again, and reports it
+		return nil // Reserve tries again, and reports it
 	}
 	for i := 0; i < len(block.Data); i += format.PageSize {
 		block.Data[i] = 0

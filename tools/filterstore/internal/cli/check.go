@@ -141,9 +141,9 @@ func (a *app) check(flags *checkFlags, in *keyInput, target checkTarget) error {
 	if err != nil {
 		return err
 	}
-	if present+absent == 0 && in.hash != nil && !flags.mark && !flags.keys.Raw {
-		// The status for "none is present" would let an empty password through.
-		return errors.New("the input has no password to check; add --raw to take an empty line as the empty password")
+	if present+absent == 0 && in.hash != nil && !flags.mark {
+		// The status for "none is present" would let through a password that was empty, or never arrived.
+		return errors.New("the input has no password to check; with --raw, an empty line is the empty password")
 	}
 	if present == 0 && target.isEmpty != nil && target.isEmpty() {
 		a.say("filterstore: warning: " + target.description + " is empty, so every key is absent")

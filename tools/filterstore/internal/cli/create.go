@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -181,7 +182,7 @@ func (a *app) rebuild(s store, name string, cfg filterstore.Config, isNew bool, 
 			return 0, err
 		}
 	}
-	// One range stands for many addresses, which only the load has counted.
-	approve := func(o filterstore.Outcome) error { return allow(max(count, o.Count)) }
+	// Only the load knows how many different keys there are: lines may repeat, and one range stands for many addresses.
+	approve := func(o filterstore.Outcome) error { return allow(cmp.Or(o.Count, count)) }
 	return count, in.commit(l, approve)
 }
