@@ -597,9 +597,9 @@ func (f *filter) publish() {
 	}
 	if mirror != nil {
 		mirror.IsAll = len(v.Layers) == 1 && len(v.Runs) == 0
-	}
-	if mirror != nil && mirror.IsAll {
-		v.mirror = &mirror.Flat
+		if mirror.IsAll {
+			v.mirror = &mirror.Flat
+		}
 	}
 	isAll := v.isBloom && len(v.Tables)+len(c.adopted) == 0 && v.tail == nil && mirror == nil && v.head == nil && f.window == nil
 	if isAll && len(v.Layers) == 1 && v.Layers[0].Bloom.Lines == 1 && !cpu.Race {

@@ -290,13 +290,13 @@ func (f *filter) compact(ctx context.Context, paused bool) (did bool, err error)
 	if len(f.record.Load().Runs) == 0 {
 		return false, nil
 	}
-	// The record may already name a run that a flush has not put in the contents yet, and which cannot be read.
 	var (
 		runs []format.Run
 		join int
 		fold []int
 	)
 	free := osfs.FreeSpace(f.store.folder.Dir)
+	// The record may already name a run that a flush has not put in the contents yet, and which cannot be read.
 	err = f.current(func(c *contents) {
 		runs = c.record.Runs
 		join, fold = build.NextStep(runs, paused, func(epoch int64) build.Policy { return f.policy(epoch, free) })

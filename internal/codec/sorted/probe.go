@@ -192,7 +192,6 @@ func (p *Probe) locateNeighbours(lot []uint64, left *leftovers) bool {
 		return false
 	}
 	for at := 0; at < len(lot); {
-		i := p.SegmentOf(lot[at])
 		s := p.segment(lot[at])
 		page := s.pageOf(lot[at])
 		if page == nil || kind(page) != kindSparse {
@@ -202,7 +201,7 @@ func (p *Probe) locateNeighbours(lot []uint64, left *leftovers) bool {
 		if n := s.finder.find(lot[at]); n+1 < s.finder.pages {
 			last = s.finder.first(n+1) - 1
 		} else if p.only == nil {
-			last = p.lasts[i]
+			last = p.lasts[p.SegmentOf(lot[at])]
 		}
 		end := at + max(UpTo(lot[at:], last), 1)
 		if at == 0 && end < several {
